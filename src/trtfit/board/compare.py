@@ -1,0 +1,110 @@
+"""Says where two models' answers part. `convert` holds the graph to the original with it, and `build` the engine."""
+
+from typing import NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from .nms import Chosen, iou
+from .spec import Selection
+
+
+class Tolerance(NamedTuple):
+    score: float
+    box: float  # of each edge, as a share of the box's side, which counts as at least SMALL_SIDE
+
+
+SAME = Tolerance(score=0.002, box=0.002)  # the same arithmetic in another order
+SMALL_SIDE = 0.05
+
+
+def box_errors(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """For boxes [..., 4], broadcast, the largest move of an edge in the units of `Tolerance.box`."""
+    sides = np.maximum(expected[..., 2:] - expected[..., :2], SMALL_SIDE)
+    return (np.abs(expected - actual) / np.concatenate([sides, sides], axis=-1)).max(axis=-1)
+
+
+def before_nms(
+    expected: Tuple[np.ndarray, np.ndarray], actual: Tuple[np.ndarray, np.ndarray], tolerance: Tolerance
+) -> Optional[str]:
+    """Compares boxes [N, 4] and scores [N, C] row by row. None if they agree."""
+    (boxes, scores), (new_boxes, new_scores) = expected, actual
+    if (boxes.shape, scores.shape) != (new_boxes.shape, new_scores.shape):
+        return "before NMS, there should be {} boxes and {} classes, not {} and {}".format(
+            *scores.shape, *new_scores.shape
+        )
+    errors = np.abs(scores - new_scores)
+    if not (errors <= tolerance.score).all():  # written so that NaN fails
+        row, column = np.unravel_index(errors.argmax(), errors.shape)
+        return "the scores part before NMS: box {}, class column {} should score {:.4f}, not {:.4f}".format(
+            row, column, scores[row, column], new_scores[row, column]
+        )
+    finite = np.flatnonzero(np.isfinite(boxes).all(axis=1))
+    errors = box_errors(boxes[finite], new_boxes[finite])
+    if not (errors <= tolerance.box).all():
+        row = finite[errors.argmax()]
+        return "the scores agree but the boxes part before NMS: box {} should be {}, not {}".format(
+            row, _show(boxes[row]), _show(new_boxes[row])
+        )
+    return None
+
+
+def after_nms(expected: Chosen, actual: Chosen, selection: Selection, tolerance: Tolerance) -> Optional[str]:
+    """Pairs up detections. None if each has a partner, or lacks one only through a tie."""
+    if not np.isfinite(actual.scores).all():
+        return "a detection's score is not a number"
+    expected, actual = _visible(expected), _visible(actual)
+    alike = (
+        (expected.columns[:, None] == actual.columns)
+        & (np.abs(expected.scores[:, None] - actual.scores) <= tolerance.score)
+        & (box_errors(expected.boxes[:, None], actual.boxes[None]) <= 2 * tolerance.box)
+    )
+    missing, extra = np.ones(len(expected.scores), bool), np.ones(len(actual.scores), bool)
+    for row, partners in enumerate(alike):
+        free = np.flatnonzero(partners & extra)
+        if len(free):
+            missing[row] = extra[free[0]] = False
+    for word, ours, lone, theirs, their_lone in (
+        ("missing", expected, missing, actual, extra),
+        ("extra", actual, extra, expected, missing),
+    ):
+        for index in np.flatnonzero(lone):
+            if not _tied(Chosen(*(part[index] for part in ours)), theirs, their_lone, selection, tolerance):
+                return "a detection is {}: class column {}, score {:.4f}, box {} ({} expected, {} found)".format(
+                    word, ours.columns[index], ours.scores[index], _show(ours.boxes[index]), len(missing), len(extra)
+                )
+    return None
+
+
+def _visible(chosen: Chosen) -> Chosen:
+    """Models differ in whether they clip their detections; users only ever see clipped ones."""
+    boxes = np.clip(chosen.boxes, 0, 1)
+    shown = ~(boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+    return Chosen(boxes[shown], chosen.scores[shown], chosen.columns[shown])
+
+
+def _tied(one: Chosen, others: Chosen, lone: np.ndarray, selection: Selection, tolerance: Tolerance) -> bool:
+    """Whether rounding alone can explain that `others` lacks the detection `one`."""
+    if abs(one.scores - selection.score_threshold) <= tolerance.score:
+        return True
+    same_class = others.columns == one.columns
+    for rivals, cap in (
+        (others.scores, selection.max_detections),
+        (others.scores[same_class], selection.max_per_class),
+    ):
+        if len(rivals) >= cap and one.scores <= rivals.min() + tolerance.score:
+            return True
+    overlaps = iou(one.boxes, others.boxes)
+    level = np.abs(others.scores - one.scores) <= tolerance.score
+    if selection.best_class_only and (lone & level & (overlaps > 1 - 8 * tolerance.box)).any():
+        return True  # the same box, with two classes level
+    if selection.iou_threshold is None:
+        return False
+    margin = 4 * tolerance.box
+    suppressors = (same_class | selection.class_agnostic) & (others.scores >= one.scores - tolerance.score)
+    suppressors &= overlaps > selection.iou_threshold - margin
+    # Its suppressor is on the line, or is itself without a partner and has to be explained in its turn.
+    return bool((suppressors & ((overlaps < selection.iou_threshold + margin) | lone)).any())
+
+
+def _show(box: np.ndarray) -> str:
+    return "[{:.4f}, {:.4f}, {:.4f}, {:.4f}]".format(*box)

@@ -1,0 +1,80 @@
+"""Resizing in NumPy: the fallback without NVRTC, and the reference for the GPU kernel."""
+
+from typing import List, NamedTuple, Tuple
+
+import numpy as np
+
+from .spec import InputSpec
+
+CUBIC_A = -0.75  # TensorFlow's legacy kernel, and OpenCV's
+
+
+class Placement(NamedTuple):
+    """Where the resized picture lies in the network's input, in its pixels."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+def place(spec: InputSpec, width: int, height: int) -> Placement:
+    if spec.fit == "stretch":
+        return Placement(0, 0, spec.width, spec.height)
+    ratio = min(spec.width / width, spec.height / height)
+    new_width, new_height = max(1, round(width * ratio)), max(1, round(height * ratio))
+    if spec.fit == "corner":
+        return Placement(0, 0, new_width, new_height)
+    return Placement((spec.width - new_width) // 2, (spec.height - new_height) // 2, new_width, new_height)
+
+
+def prepare(spec: InputSpec, picture: np.ndarray) -> np.ndarray:
+    """An RGB picture [h, w, 3] as the emitted graph takes it: float32 [3, height, width], RGB, 0..255."""
+    left, top, width, height = place(spec, picture.shape[1], picture.shape[0])
+    rows = sum(picture[at] * weight[:, None, None] for at, weight in _taps(spec, picture.shape[0], height))
+    rows = np.asarray(rows)
+    pixels = np.asarray(sum(rows[:, at] * weight[:, None] for at, weight in _taps(spec, picture.shape[1], width)))
+    if spec.whole_pixels:
+        pixels = np.clip(np.floor(pixels + 0.5), 0, 255)
+    planes = np.empty((3, spec.height, spec.width), np.float32)
+    planes[:] = np.reshape(spec.fill, (3, 1, 1))
+    planes[:, top : top + height, left : left + width] = pixels.transpose(2, 0, 1)
+    return planes
+
+
+def normalise(spec: InputSpec, planes: np.ndarray) -> np.ndarray:
+    """What the source network takes, from `prepare`'s result."""
+    ordered = planes[::-1] if spec.channels == "bgr" else planes
+    return (ordered * np.reshape(spec.scale, (3, 1, 1)) + np.reshape(spec.offset, (3, 1, 1))).astype(np.float32)
+
+
+def to_picture(spec: InputSpec, boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Boxes [n, 4] in fractions of the network's input, as pixels of the picture, clipped to it."""
+    placed = place(spec, width, height)
+    pixels = boxes * ([spec.width, spec.height] * 2) - [placed.left, placed.top] * 2
+    return np.clip(pixels * ([width / placed.width, height / placed.height] * 2), 0, [width, height] * 2)
+
+
+def _taps(spec: InputSpec, size: int, new_size: int) -> List[Tuple[np.ndarray, np.ndarray]]:
+    """Along one axis, the source pixels of each new pixel and their weights."""
+    # In float32 like the frameworks, since a last-bit difference picks another pixel in nearest mode.
+    index, half = np.arange(new_size, dtype=np.float32), np.float32(0.5)
+    if spec.sampling == "align_corners":
+        position = index * (np.float32(size - 1) / np.float32(max(new_size - 1, 1)))
+    else:
+        step = np.float32(size) / np.float32(new_size)
+        position = (index + half) * step - half if spec.sampling == "half_pixel" else index * step
+    if spec.interpolation == "nearest":
+        position = np.floor(position if spec.sampling == "asymmetric" else position + half)
+    first = np.floor(position)
+    rest = position - first
+    if spec.interpolation == "bicubic":
+        weights = {step: _cubic(np.abs(rest - step)) for step in (-1, 0, 1, 2)}
+    else:
+        weights = {0: 1 - rest, 1: rest}
+    return [(np.clip(first.astype(int) + step, 0, size - 1), weight) for step, weight in weights.items()]
+
+
+def _cubic(x: np.ndarray) -> np.ndarray:
+    near = ((CUBIC_A + 2) * x - (CUBIC_A + 3)) * x * x + 1
+    return np.where(x <= 1, near, CUBIC_A * (((x - 5) * x + 8) * x - 4)).astype(np.float32)

@@ -1,0 +1,16 @@
+"""The `trtfit` command: the PC's own commands, then the board's."""
+
+from collections.abc import Sequence
+
+from ..board import commands
+
+_COMMANDS = (
+    commands.Command("demo", "convert, verify and run a sample model", __name__),
+    commands.Command("check", "list all that a TensorRT version would refuse or misread in a model", __name__),
+    commands.Command("convert", "turn a model into a verified bundle for one target", __name__),
+    commands.Command("targets", "list the JetPacks, TensorRT versions and boards", __name__),
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return commands.dispatch("trtfit", _COMMANDS + commands.COMMANDS, argv)

@@ -1,0 +1,58 @@
+"""The small description that every source is lifted into, and that every target is lowered from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import onnx_ir as ir
+
+from .board.nms import Chosen
+from .board.spec import Classes, InputSpec, Selection
+from .graph.builder import Builder
+
+
+class Head(Protocol):
+    """How the trunk's raw tensors become boxes and scores."""
+
+    def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
+        """Emits boxes [B, N, 4] (x1, y1, x2, y2 in fractions of the input) and scores [B, N, C] (0..1, no background).
+
+        B may be dynamic: reshape with a leading 0, and let constants broadcast.
+        """
+
+    def describe(self) -> dict[str, Any]:
+        """A few JSON values for the manifest and the report."""
+
+
+@dataclass(frozen=True)
+class Detector:
+    family: str
+    input: InputSpec
+    trunk: ir.Model  # takes normalised float32 [1, 3, height, width]; folded, every shape static
+    head: Head
+    selection: Selection
+    classes: Classes
+
+
+class Answer(NamedTuple):
+    """What a model makes of one picture, in the units of `Head.decode`."""
+
+    boxes: np.ndarray  # [N, 4] before NMS
+    scores: np.ndarray  # [N, C]
+    chosen: Chosen | None = None  # the model's own detections; None where it holds no NMS
+
+
+class Original(Protocol):
+    """The user's model, run by something other than trtfit's lowering."""
+
+    @property
+    def runtime(self) -> str:
+        """What runs it, such as "ONNX Runtime"."""
+
+    @property
+    def picture_size(self) -> tuple[int, int] | None:
+        """The only width and height that it takes, if it has such a limit and resizes by itself."""
+
+    def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
+        """Runs RGB uint8 pictures [h, w, 3]."""

@@ -1,0 +1,1 @@
+"""Plumbing for ONNX graphs, with no knowledge of detectors or TensorRT."""

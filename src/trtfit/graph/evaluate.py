@@ -1,0 +1,42 @@
+"""Runs graphs in ONNX Runtime, as written."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime
+
+from ..board.errors import Refused
+
+_NEWEST_IR_VERSION = 10  # later ones only add types, and ONNX Runtime refuses versions it has not heard of
+onnxruntime.set_default_logger_severity(4)
+
+
+class CannotRun(Refused):
+    """ONNX Runtime does not take the graph, or fails on it."""
+
+
+class Session:
+    def __init__(self, model: ir.Model | onnx.ModelProto, threads: int = 0) -> None:
+        proto = ir.to_proto(model) if isinstance(model, ir.Model) else model
+        proto.ir_version = min(proto.ir_version, _NEWEST_IR_VERSION)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = 4
+        options.intra_op_num_threads = threads
+        options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        data = proto.SerializeToString()
+        del proto
+        try:
+            self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no base class
+            raise CannotRun(f"ONNX Runtime cannot load the model: {error}") from None
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        try:
+            return list(self._session.run(None, dict(feeds)))
+        except Exception as error:
+            raise CannotRun(f"ONNX Runtime cannot run the model: {error}") from None
