@@ -1,0 +1,116 @@
+"""Which Jetson, if any, this machine is, and so which target its bundles need."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple, Optional, Tuple
+
+from . import adapter
+from .errors import Refused
+from .jetson import BOARDS, JETPACKS, Board, JetPack, Version
+
+ROOT = Path("/")
+
+# Boards that share a SoC differ in their module's part number, or failing that in their model's name.
+_MARKS = (
+    ("nano-2gb", r"p3448-0003|nano 2gb"),
+    ("xavier-nx", r"p3668|xavier nx"),
+    ("agx-xavier", r"p2888|agx.xavier|jetson-agx"),
+    ("orin-nano", r"p3767-000[345]"),
+    ("orin-nx", r"p3767-000[012]"),
+    ("orin-nano", r"orin nano"),  # after the part numbers: an Orin NX on the Nano's carrier has this name too
+    ("orin-nx", r"orin nx"),
+    ("agx-orin", r"p3701|agx orin"),
+)
+
+
+class Jetson(NamedTuple):
+    model: str  # empty where a container hides the device tree
+    board: Optional[Board]
+    l4t: Optional[Version]
+
+    @property
+    def jetpack(self) -> Optional[JetPack]:
+        """A revision that came out after this trtfit counts as the last one known of its major release."""
+        l4t = self.l4t or (0,)
+        older = [pack for pack in JETPACKS if pack.l4t <= l4t and l4t[0] - pack.l4t[0] <= 1]
+        return older[-1] if older else None
+
+
+def read(path: Path) -> str:
+    """The text of a system file; empty where this machine lacks or hides it."""
+    try:
+        return path.read_bytes().decode("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def jetson(root: Path = ROOT) -> Optional[Jetson]:
+    model, compatible = (_device_tree(root, name) for name in ("model", "compatible"))
+    tegra = "nvidia,tegra" in compatible
+    l4t = _release(root) or (_packaged_release() if tegra else None)
+    if not tegra and l4t is None:
+        return None
+    return Jetson(model, _board(" ".join([model, compatible, _device_tree(root, "nvidia,dtsfilename")]).lower()), l4t)
+
+
+def power_mode(root: Path = ROOT) -> Optional[str]:
+    """The nvpmodel mode, such as "0 (MAXN)"."""
+    status = re.search(r"pmode:([0-9]+)", read(root / "var/lib/nvpmodel/status"))
+    if status is None:
+        return None
+    number = int(status.group(1))
+    name = re.search(r"(?m)^\s*<\s*POWER_MODEL ID={} NAME=([^\s>]+)".format(number), read(root / "etc/nvpmodel.conf"))
+    return "{} ({})".format(number, name.group(1)) if name else str(number)
+
+
+def target_for(library: adapter.Library, found: Optional[Jetson]) -> Tuple[str, Optional[str]]:
+    """The library decides, since users upgrade TensorRT inside a JetPack."""
+    if found is None or library.rtx:
+        return library.target, None
+    board, jetpack = found.board, found.jetpack
+    if jetpack is not None and jetpack.tensorrt == library.line:
+        fits = board and board.first_jetpack <= jetpack.version <= board.last_jetpack
+        return jetpack.target, board.name if board and fits else None
+    lines = [pack.tensorrt for pack in JETPACKS if board and board.first_jetpack <= pack.version <= board.last_jetpack]
+    return library.target, board.name if board and lines[0] <= library.line <= lines[-1] else None
+
+
+def this_target() -> Optional[Tuple[str, Optional[str]]]:
+    """The names of this machine's target and board; None without TensorRT."""
+    found = jetson()
+    try:
+        return target_for(adapter.describe(adapter.import_tensorrt()), found)
+    except Refused:
+        if found is None or found.jetpack is None:
+            return None
+        # A Jetson has TensorRT even where this Python, in a virtual environment, cannot see it.
+        return found.jetpack.target, found.board.name if found.board else None
+
+
+def _device_tree(root: Path, name: str) -> str:
+    text = read(root / "proc/device-tree" / name) or read(root / "sys/firmware/devicetree/base" / name)
+    return text.replace("\0", " ").strip()
+
+
+def _release(root: Path) -> Optional[Version]:
+    match = re.search(r"R([0-9]+) \(release\), REVISION: ([0-9]+)\.([0-9]+)", read(root / "etc/nv_tegra_release"))
+    return tuple(map(int, match.groups())) if match else None
+
+
+def _packaged_release() -> Optional[Version]:
+    command = ["dpkg-query", "--show", "--showformat=${Version}", "nvidia-l4t-core"]
+    try:
+        output = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=4)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    match = re.match(rb"([0-9]+)\.([0-9]+)\.([0-9]+)", output)
+    return tuple(map(int, match.groups())) if match else None
+
+
+def _board(description: str) -> Optional[Board]:
+    same_soc = {board.name: board for board in BOARDS if board.soc in description}
+    marked = [name for name, mark in _MARKS if name in same_soc and re.search(mark, description)]
+    if marked:
+        return same_soc[marked[0]]
+    return next((board for board in BOARDS if board.name in same_soc), None)  # the SoC's least capable
