@@ -1,0 +1,72 @@
+"""`trtfit explain`: the root cause in a log, or what made an engine file."""
+
+import argparse
+import codecs
+import re
+import sys
+from collections import deque
+from typing import BinaryIO
+
+from ..console import note, say
+from ..errors import BadInput
+from ..explain import explain_log
+from ..explain.engine_file import read_engine
+
+MEGABYTE = 2**20
+HEAD_MB = 2  # a log names its model and versions at the start, and fails at the end
+TAIL_MB = 30
+MAX_MB = 1024
+
+_BINARY = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "log", nargs="?", default="-", metavar="LOG", help="a log or an engine; default: standard input"
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.log == "-":
+        if sys.stdin.isatty():
+            note("Paste the log, then press Ctrl-D.")
+        say(_explain(sys.stdin.buffer, "standard input"))
+    else:
+        with open(args.log, "rb") as stream:
+            say(_explain(stream, args.log))
+    return 0
+
+
+def _explain(stream: BinaryIO, name: str) -> str:
+    head = stream.read(HEAD_MB * MEGABYTE)
+    engine = read_engine(head)
+    if engine:
+        return engine.render(name)
+
+    # PowerShell redirects output as UTF-16.
+    encoding = "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    start = head[:4096].decode(encoding, "replace")
+    if head and (not start.strip("\0") or len(_BINARY.findall(start)) > len(start) / 10):
+        raise BadInput(
+            "{} is neither a log nor a TensorRT engine. Unpack a compressed log first; for a model, use "
+            "`trtfit check`.".format(name)
+        )
+    rest = _tail(stream, name) if len(head) == HEAD_MB * MEGABYTE else b""
+    text = (head + rest).decode(encoding, "replace")
+    if not text.strip():
+        raise BadInput("{} is empty. Errors go to stderr, so capture a log with `COMMAND > LOG 2>&1`.".format(name))
+    return explain_log(text).render()
+
+
+def _tail(stream: BinaryIO, name: str) -> bytes:
+    kept = deque(maxlen=TAIL_MB)  # type: deque[bytes]
+    megabytes = HEAD_MB
+    for block in iter(lambda: stream.read(MEGABYTE), b""):
+        kept.append(block)
+        megabytes += 1
+        if megabytes > MAX_MB:
+            raise BadInput("{} is over 1 GB, the limit. Try `tail -n 100000 LOG | trtfit explain`.".format(name))
+    skipped = megabytes - HEAD_MB - len(kept)
+    if skipped:
+        note("The log is long: {} MB after its first {} are left out, also of line numbers.".format(skipped, HEAD_MB))
+    return b"".join(kept)

@@ -1,0 +1,60 @@
+"""The ONNX parser's refusals, from the catalogue that `trtfit check` quotes."""
+
+import re
+from typing import Iterator, List, Optional
+
+from ..jetson import JETPACKS, dotted
+from ..parser_messages import MESSAGES, Message
+from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
+from .log import Log, fold
+
+_NODE_DUMP = re.compile(r"(?:Begin|End) node|\b(?:input|output|name|op_type): \"|Invalid Node - |In function \w")
+_LAST_CHARACTERS = 2**21  # regular expressions are slow, and a parser's refusal ends its run
+_DISTINCTIVE = 20  # letters; a shorter phrase, once folded, turns up inside other words
+
+
+def is_node_dump(line: str) -> bool:
+    """Whether the line only says where the parser stood."""
+    return bool(_NODE_DUMP.search(line))
+
+
+def find(log: Log) -> Iterator[Finding]:
+    taken: List[int] = []
+    for message in MESSAGES:
+        if message.harmless or "<op>" in message.text:  # see noise.py and plugins.py
+            continue
+        position = _position(log, message)
+        # Specific entries come first, and a general one must not claim their line again.
+        if position is not None and log.line_number(position) not in taken:
+            taken.append(log.line_number(position))
+            yield Finding(message.rule + ":" + message.key, Role.CAUSE, position, _meaning(message), _cure(message))
+
+
+def _position(log: Log, message: Message) -> Optional[int]:
+    position = log.find(message.text) if len(fold(message.text)) >= _DISTINCTIVE else None
+    if position is not None:
+        return position
+    found = re.compile(message.regex).search(log.text, max(len(log.text) - _LAST_CHARACTERS, 0))
+    return found.start() if found else None
+
+
+def _meaning(message: Message) -> str:
+    meaning = "TensorRT refuses the model because {} (rule {}).".format(message.cause, message.rule)
+    if message.fixed_in:
+        jetpack = next((each for each in JETPACKS if each.tensorrt >= message.fixed_in), None)
+        shipped = " (JetPack {})".format(dotted(jetpack.version)) if jetpack else ""
+        meaning += " This message is gone from TensorRT {}{} on.".format(dotted(message.fixed_in), shipped)
+    return meaning
+
+
+def _cure(message: Message) -> Cure:
+    if message.repaired:
+        return Cure(
+            "TensorRT shows one error at a time, so there may be more. Convert the model on any PC, which repairs "
+            "them together, then build where the GPU is. Do not rebuild TensorRT.",
+            (CONVERT, BUILD),
+        )
+    return Cure(
+        "Export the model again without this; convert cannot repair it. check names the node and every other blocker.",
+        (CHECK,),
+    )
