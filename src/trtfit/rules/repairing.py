@@ -1,0 +1,203 @@
+"""Applies the rules' repairs to a model, until only what the target reads rightly is left."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from ..board.errors import Refused
+from ..board.jetson import JETPACKS, dotted
+from ..board.manifest import Repair
+from ..graph.edit import subgraphs, tidy
+from ..targets import Target
+from ..targets.tensorrt import LINES, TensorRT
+from . import respelling
+from .catalogue import RULES
+from .reading import stamp, standard
+from .rule import Cannot, Fault, Rule, Subject, op_of
+from .writer import Writer
+
+OLDEST_OPSET = 11
+_SHOWN = 8  # causes in one refusal
+
+
+class Failure(NamedTuple):
+    """A blocker that stays."""
+
+    rule: str
+    fault: Fault | None  # None where the target reads the node, but not in an opset that it knows
+    subject: Subject
+    reason: str
+
+
+@dataclass
+class Outcome:
+    repairs: list[Repair] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+
+def repair(model: ir.Model, target: Target) -> tuple[ir.Model, list[Repair]]:
+    """Changes a folded model into one that `target` reads rightly, in an opset from 11 to its highest."""
+    outcome = attempt(model, target.tensorrt)
+    if outcome.failures:
+        raise Refused(refusal(outcome.failures, target))
+    for node in model.graph.all_nodes():
+        node.version = None
+    tidy(model)
+    return model, outcome.repairs
+
+
+def attempt(model: ir.Model, tensorrt: TensorRT) -> Outcome:
+    """Repairs what can be repaired, in place. With any failure, the model is of no further use."""
+    return _Repairer(model, tensorrt).run()
+
+
+def subjects(graph: ir.Graph) -> list[Subject]:
+    return [*dict.fromkeys([*graph.inputs, *graph.outputs]), *graph.all_nodes()]
+
+
+class _Repairer:
+    def __init__(self, model: ir.Model, tensorrt: TensorRT) -> None:
+        self._model, self._tensorrt = model, tensorrt
+        self._old_opset = model.opset_imports.get("", OLDEST_OPSET)
+        self._opset = min(max(self._old_opset, OLDEST_OPSET), tensorrt.max_opset)
+        self._writer = Writer(model, tensorrt, self._opset)
+        self._done: Counter[tuple[Rule, str, bool]] = Counter()
+        self._failures: list[Failure] = []
+        # The repairs that led to a node. None is tried on its own result, so that repairing ends.
+        self._history: dict[ir.Node, frozenset[tuple[Rule, str]]] = {}
+        self._graph_reasons: dict[Rule, str] = {}
+
+    def run(self) -> Outcome:
+        graph = self._model.graph
+        stamp(self._model)
+        for rule in RULES:
+            if rule.repair_graph is not None:
+                self._whole_graph(rule)
+        self._walk(graph)
+        for port in dict.fromkeys([*graph.inputs, *graph.outputs]):
+            for rule in RULES:
+                fault = rule.find(port, self._tensorrt)
+                if fault is not None and fault.kind.blocks:
+                    self._failures.append(Failure(rule.name, fault, port, self._graph_reasons.get(rule, "")))
+        self._model.opset_imports[""] = self._opset
+        self._model.ir_version = min(max(self._model.ir_version, 6), respelling.ir_version(self._opset))
+        repairs = [
+            Repair(rule.name, problem, rule.action, count, exact)
+            for (rule, problem, exact), count in self._done.items()
+        ]
+        if self._opset != self._old_opset:
+            problem, action = f"the model has opset {self._old_opset}", f"rewritten in opset {self._opset}"
+            repairs.append(Repair("opset", problem, action, len(graph)))
+        return Outcome(repairs, self._failures)
+
+    def _whole_graph(self, rule: Rule) -> None:
+        assert rule.repair_graph is not None
+        graph = self._model.graph
+        found = [(fault, subject) for subject in subjects(graph) if (fault := rule.find(subject, self._tensorrt))]
+        if not found:
+            return
+        self._writer.begin()
+        try:
+            rule.repair_graph(graph, self._writer)
+        except Cannot as reason:
+            self._graph_reasons[rule] = str(reason)
+            return
+        left = set(subjects(graph))
+        for fault, subject in found:
+            if subject not in left or rule.find(subject, self._tensorrt) is not fault:
+                self._done[rule, describe(fault, [subject]), self._writer.exact] += 1
+
+    def _walk(self, graph: ir.Graph) -> None:
+        for node in graph:  # which also visits the nodes that a repair puts after this one
+            if not self._replaced(node):
+                for body in subgraphs(node):
+                    self._walk(body)
+
+    def _replaced(self, node: ir.Node) -> bool:
+        history = self._history.get(node, frozenset())
+        failures, hint = [], ""
+        for rule in RULES:
+            fault = rule.find(node, self._tensorrt)
+            if fault is None and not (standard(node) and rule.respells(node, self._opset)):
+                continue
+            reason = self._graph_reasons.get(rule, "")
+            if rule.repair is not None and (rule, node.op_type) not in history:
+                self._writer.begin()
+                try:
+                    made = self._writer.replace(node, rule.repair(node, self._writer))
+                except Cannot as error:
+                    self._writer.begin()
+                    reason = hint = str(error)
+                else:
+                    self._history.update(dict.fromkeys(made, history | {(rule, node.op_type)}))
+                    if fault is not None or not self._writer.exact:
+                        problem = (
+                            describe(fault, [node]) if fault else f"opset {self._opset} has no such {node.op_type}"
+                        )
+                        self._done[rule, problem, self._writer.exact] += 1
+                    return True
+            if fault is not None and fault.kind.blocks:
+                failures.append(Failure(rule.name, fault, node, reason))
+        if not failures and standard(node):
+            try:
+                respelling.carry_over(node, self._opset)
+            except Cannot as error:
+                failures.append(Failure("opset", None, node, hint or str(error)))
+        self._failures.extend(failures)
+        return False
+
+
+def describe(fault: Fault, found: list[Subject]) -> str:
+    names = sorted({op_of(subject) for subject in found})
+    return fault.problem.replace("{op}", ", ".join(names[:5]) + (" and others" if len(names) > 5 else ""))
+
+
+def first_without(rules: list[Rule], found: list[Subject], after: TensorRT, blocking: bool = True) -> TensorRT | None:
+    """The oldest later TensorRT on which these rules find no blocker, or nothing at all, in these subjects."""
+    for line in LINES:
+        if line.version > after.version:
+            faults = (rule.find(subject, line) for rule in rules for subject in found)
+            if not any(fault is not None and (fault.kind.blocks or not blocking) for fault in faults):
+                return line
+    return None
+
+
+def where_to_get(line: TensorRT) -> str:
+    jetpack = next((jetpack for jetpack in JETPACKS if jetpack.tensorrt >= line.version), None)
+    return f"TensorRT {dotted(line.version)}" + (f" (JetPack {dotted(jetpack.version)})" if jetpack else "")
+
+
+def refusal(failures: list[Failure], target: Target) -> str:
+    groups: dict[tuple[str, Fault | None], list[Failure]] = {}
+    for failure in failures:
+        groups.setdefault((failure.rule, failure.fault), []).append(failure)
+    lines = [f"the model cannot be repaired for {target}:"]
+    for (rule, fault), group in list(groups.items())[:_SHOWN]:
+        first, found = group[0], [failure.subject for failure in group]
+        more = f" and {len(group) - 1} more" if len(group) > 1 else ""
+        problem = describe(fault, found) if fault else "it cannot be written in an opset that this TensorRT knows"
+        lines.append(f"  {label(first.subject)}{more}: {problem} [{rule}]; {first.reason or 'it has no equivalent'}.")
+    if len(groups) > _SHOWN:
+        lines.append(f"  There are {len(groups) - _SHOWN} more causes; `trtfit check` lists them.")
+    lines.append(_way_out(failures, target.tensorrt))
+    return "\n".join(lines)
+
+
+def _way_out(failures: list[Failure], tensorrt: TensorRT) -> str:
+    found = [failure.subject for failure in failures]
+    opset = max((getattr(failure.subject, "version", 0) or 0 for failure in failures if not failure.fault), default=0)
+    line = first_without(list(RULES), found, tensorrt)
+    while line is not None and line.max_opset < opset:
+        line = first_without(list(RULES), found, line)
+    if line is None:
+        return "No known TensorRT takes all of that. Export the model without those parts."
+    return f"The oldest that takes it is {where_to_get(line)}. Choose that target, or export without those parts."
+
+
+def label(subject: Subject) -> str:
+    if isinstance(subject, ir.Value):
+        return f"{'input' if subject.is_graph_input() else 'output'} '{subject.name}'"
+    name = subject.name or next((value.name for value in subject.outputs), "")
+    return f"{subject.op_type} node '{name}'"

@@ -1,0 +1,66 @@
+"""Moves a node to another opset where it means the same there. Rules rewrite the nodes that do not."""
+
+import onnx
+import onnx_ir as ir
+
+from .reading import differs, opset, schema
+from .rule import Cannot
+
+# Attributes that say nothing about a result in FLOAT, FLOAT16 or integers at inference.
+_IDLE = {"saturate", "round_mode", "consumed_inputs", "is_test", "stash_type"}
+# Operators whose meaning changed at these opsets, under the same attributes and inputs.
+_CHANGED_AT = {"RoiAlign": 16, "GridSample": 20, "GroupNormalization": 21, "DFT": 20, "Scan": 9, "Resize": 11}
+
+
+def ir_version(version: int) -> int:
+    return max(6, onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", version)], ignore_unknown=True))
+
+
+def takes(node: ir.Node, version: int) -> bool:
+    """Whether that opset's operator takes the types of the node's inputs."""
+    definition = schema(node.op_type, version)
+    if definition is None or not definition.inputs:
+        return definition is not None
+    bound: dict[str, ir.DataType] = {}
+    for index, value in enumerate(node.inputs):
+        formal = definition.inputs[min(index, len(definition.inputs) - 1)]
+        if value is not None and isinstance(value.type, ir.TensorType):
+            if f"tensor({value.type.dtype.name.lower()})" not in formal.types:
+                return False
+            if formal.is_homogeneous and bound.setdefault(formal.type_str, value.type.dtype) != value.type.dtype:
+                return False
+    return True
+
+
+def carry_over(node: ir.Node, version: int) -> None:
+    count = len(node.inputs)
+    while count and node.inputs[count - 1] is None and node.op_type != "Loop":
+        count -= 1
+    node.resize_inputs(count)  # old parsers count an empty last input as given
+    own, other = schema(node.op_type, opset(node)), schema(node.op_type, version)
+    if own is None or opset(node) == version or not differs(node, version):
+        return  # with no schema it is a plugin, named without a domain
+    what = f"{node.op_type} of opset {version}"
+    if other is None or other.deprecated:
+        raise Cannot(f"opset {version} has no {node.op_type}")
+    change = _CHANGED_AT.get(node.op_type, 0)
+    if (opset(node) < change) != (version < change):
+        raise Cannot(f"{what} has another meaning")
+    if not other.min_input <= count <= other.max_input or len(node.outputs) > other.max_output:
+        raise Cannot(f"{what} has other inputs or outputs")
+    if not takes(node, version):
+        raise Cannot(f"{what} does not take its types")
+    for name in [name for name in node.attributes if name not in other.attributes]:
+        if name not in _IDLE and not _is_default(node.attributes[name], own):
+            raise Cannot(f"{what} has no attribute '{name}'")
+        del node.attributes[name]
+    node.version = version
+
+
+def _is_default(given: ir.Attr, definition: onnx.defs.OpSchema) -> bool:
+    if given.name == "dilations":
+        return set(given.value) <= {1}
+    formal = definition.attributes.get(given.name)
+    if formal is None or not formal.default_value.name:
+        return False
+    return bool(given.value == ir.serde.deserialize_attribute(formal.default_value).value)

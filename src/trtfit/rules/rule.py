@@ -1,0 +1,90 @@
+"""What a rule is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import onnx_ir as ir
+
+from ..board.jetson import Version
+from ..targets.tensorrt import TensorRT
+
+if TYPE_CHECKING:
+    from .writer import Writer
+
+ANY = "*"  # a fault of any node
+PORT = "<port>"  # a fault of the model's inputs and outputs: its test gets a value, not a node
+
+Subject = ir.Node | ir.Value
+Results = ir.Value | Sequence[ir.Value | None]
+
+
+class Kind(Enum):
+    REFUSED = "refused"
+    WRONG = "silently wrong"
+    UNKNOWN = "unknown"
+    FP16 = "risky in FP16"
+    WARNING = "harmless warning"
+
+    @property
+    def blocks(self) -> bool:
+        return self in (Kind.REFUSED, Kind.WRONG)
+
+
+class Cannot(Exception):
+    """A repair does not apply to this node. The text says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """One way in which some TensorRT versions fail on a node."""
+
+    ops: str  # operator names, separated by spaces
+    problem: str  # {op} stands for the operators at fault
+    when: Callable[[Any], object] = lambda subject: True
+    kind: Kind = Kind.REFUSED
+    since: Version = (7, 1)
+    until: Version | None = None  # the first version without it
+    message: str | None = None  # a key in board.parser_messages
+    rtx: bool | None = None  # whether TensorRT-RTX has it, where that differs from TensorRT 11
+
+    def affects(self, tensorrt: TensorRT) -> bool:
+        if tensorrt.rtx and self.rtx is not None:
+            return self.rtx
+        return self.since <= tensorrt.version and (self.until is None or tensorrt.version < self.until)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One cause of trouble. Its module's docstring is its entry in the manual."""
+
+    name: str
+    faults: Sequence[Fault]  # a subject gets the first that fits, so the gravest come first
+    action: str = ""  # what the repair does
+    # Reads a node of any opset, and writes what gives its outputs in the writer's; or raises Cannot.
+    repair: Callable[[ir.Node, "Writer"], Results] | None = None
+    # For a fault that runs through the whole graph. It is called once, before the nodes' repairs.
+    repair_graph: Callable[[ir.Graph, "Writer"], None] | None = None
+    # Whether a node without a fault needs `repair` as well, to be written in the given opset.
+    respells: Callable[[ir.Node, int], object] = lambda node, opset: False
+
+    def find(self, subject: Subject, tensorrt: TensorRT) -> Fault | None:
+        for fault in self._by_op.get(op_of(subject), self._by_op[ANY]):
+            if fault.affects(tensorrt) and fault.when(subject):
+                return fault
+        return None
+
+    @cached_property
+    def _by_op(self) -> dict[str, list[Fault]]:
+        ops = {ANY, PORT, *(op for fault in self.faults for op in fault.ops.split())}
+        return {
+            op: [fault for fault in self.faults if op in fault.ops.split() or (fault.ops == ANY and op != PORT)]
+            for op in ops
+        }
+
+
+def op_of(subject: Subject) -> str:
+    """TensorRT's parser goes by the operator's name, whatever its domain."""
+    return subject.op_type if isinstance(subject, ir.Node) else PORT
