@@ -1,0 +1,134 @@
+"""Tries until there is a proved engine: down the ladder for memory, then without the NMS stage."""
+
+import os
+import re
+from typing import Any, Dict, Optional
+
+from .. import machine
+from ..errors import Refused
+from ..explain import explain_log
+from ..manifest import Variant
+from . import child, plan, store
+from .choice import Choice, other_target
+from .host import Host
+from .source import Source, fixed_shape
+from .supervisor import Failure, Outcome, Supervisor
+
+_LOG_PREFIX = re.compile(r"^(\[[^]]*\] )+")
+
+
+class Attempts:
+    def __init__(self, supervisor: Supervisor, source: Source, choice: Choice, host: Host, slot: store.Slot) -> None:
+        self._supervisor, self._source, self._choice, self._host, self._slot = supervisor, source, choice, host, slot
+
+    def run(self) -> Dict[str, Any]:
+        """Leaves the engine as the slot's candidate, and returns what its record is to say."""
+        first = self._choice.variants[0]
+        ladder = self._plan(first)
+        fell_back = None
+        for variant in self._choice.variants:
+            outcome = self._climb_down(variant, ladder)
+            if outcome.failure is None:
+                return dict(outcome.result, graph=variant.file, fell_back=fell_back, peak_mb=outcome.peak_mb)
+            failure = outcome.failure
+            if failure.kind in ("memory", "disk") or variant is self._choice.variants[-1]:
+                break
+            fell_back = _summary(failure)
+            self._supervisor.tell("The `{}` NMS form does not work here: {}.".format(variant.nms, fell_back))
+            self._supervisor.tell("Falling back to the `none` form, with the runtime's own NMS.")
+            ladder.forget_tactics()
+        raise Refused(self._explain(failure, variant))
+
+    def _plan(self, variant: Variant) -> plan.Ladder:
+        self._source.graph(variant.file)  # a damaged bundle is named before any estimate is made from it
+        shapes = [fixed_shape(tensor, 1, self._choice.request.size) for tensor in variant.inputs]
+        load = plan.load_of(self._source.weight_bytes(variant), shapes, variant.batch.max)
+        room = self._supervisor.meter.tightest()
+        warning = plan.check(self._host, load, room)
+        self._check_disk(load.weights)
+        ladder = plan.Ladder(self._host, load, room)
+        form = "" if self._source.bundle.manifest.input is None else ", NMS form " + variant.nms
+        free = " {} MB are free.".format(room.available) if room else ""
+        self._supervisor.tell(
+            "Plan: {}, batch {}{}, with {}.{}".format(
+                self._choice.precision.upper(), variant.batch.max, form, ladder.describe(), free
+            )
+        )
+        if warning:
+            self._supervisor.tell(warning)
+        return ladder
+
+    def _check_disk(self, weights_mb: float) -> None:
+        folder = self._slot.engine.parent
+        disk = os.statvfs(str(folder))
+        free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize >> 20
+        least = int(weights_mb / {"fp32": 1, "fp16": 2}.get(self._choice.precision, 4) / 2)
+        if disk.f_blocks and free < least:
+            raise Refused(
+                "the engine will take over {} MB, and {} has {} MB free. Make room.".format(least, folder, free)
+            )
+
+    def _climb_down(self, variant: Variant, ladder: plan.Ladder) -> Outcome:
+        missing = sorted(set(variant.plugins) - set(self._host.plugins))
+        if missing:
+            return Outcome({}, Failure("refused", "{} has no {}".format(self._host.library.title, missing[0])), 0)
+        self._slot.clear_candidate()
+        job = child.Build(
+            recipe=self._choice.recipe(self._source, variant),
+            resources=ladder.resources,
+            variant=variant,
+            candidate=self._slot.candidate,
+            timings=(store.shared_folder() or self._slot.engine.parent) / (self._host.identity + ".timings"),
+            bundle=None if self._source.bare else self._source.bundle.folder.absolute(),
+            stage=self._choice.stage_recipe(self._source, variant),
+            has_gpu=self._host.gpu is not None,
+        )
+        while True:
+            self._supervisor.progress.enter("loading TensorRT")
+            job = job._replace(resources=ladder.resources)
+            outcome = self._supervisor.run(job, ladder.resources.frugal, ladder.may_swap)
+            if outcome.failure is None or not ladder.step(outcome.failure.kind):
+                return outcome
+            built = self._slot.candidate.exists()
+            step = (
+                "The engine is built; proving it in a fresh process"
+                if built
+                else "Trying again with " + ladder.describe()
+            )
+            self._supervisor.tell("{}.\n{}.".format(_sentence(_summary(outcome.failure)), step))
+
+    def _explain(self, failure: Failure, variant: Variant) -> str:
+        lines = ["the build failed: {}.".format(_summary(failure))]
+        advice: Optional[str] = None
+        if failure.kind == "memory":
+            smaller = "`build --batch 1` needs less. " if variant.batch.max > 1 else ""
+            advice = "It does not fit even with the least that TensorRT can work in. " + smaller
+            advice += plan.advice_for(self._host)
+        elif failure.kind == "disk":
+            advice = "Make room in {} and build again.".format(self._slot.engine.parent)
+        elif failure.kind == "stall":
+            advice = "The GPU or its driver may have hung: see `dmesg`, restart the machine and build again."
+        elif failure.kind == "wrong":
+            advice = "The engine was not kept."
+            advice += "" if self._choice.precision == "fp32" else " Try a higher --precision."
+        else:
+            lines += ["  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3]]
+            explanation = explain_log(failure.log + "\n" + failure.reason)
+            advice = explanation.render() if explanation.known else None
+            if self._source.bare:
+                target = machine.target_for(self._host.library, machine.jetson())
+                lines.append(
+                    "To repair the model for this TensorRT, on a PC:\n  " + self._source.convert_command(target)
+                )
+        mismatch = None if failure.kind in ("memory", "disk") else other_target(self._source, self._host)
+        return "\n".join(filter(None, lines + [advice, mismatch, "The whole log is in {}".format(self._slot.log)]))
+
+
+def _summary(failure: Failure) -> str:
+    reason = {"wrong": "its answers are wrong: {}", "parse": "TensorRT's parser refuses the graph: {}"}
+    text = reason.get(failure.kind, "{}").format(failure.reason.rstrip(". \n"))
+    return "while {}, {}".format(failure.phase, text) if failure.phase and failure.kind != "parse" else text
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,86 @@
+"""Keeps all that TensorRT prints, and reads progress and errors out of it."""
+
+import collections
+import re
+from pathlib import Path
+from typing import BinaryIO, Deque, Optional, Set, Tuple
+
+_CHATTER = re.compile(r"\[[VI]\] |\[TensorRT\] (VERBOSE|INFO)")
+_ERROR = re.compile(r"\[[EF]\] |\[TensorRT\] (INTERNAL )?ERROR|terminate called|what\(\):|[Aa]ssertion|^\S*Error\b")
+_LAYERS = re.compile(r"(?:After [\w -]+|Original): ([0-9]+) layers")
+_RUNNER = re.compile(r"Timing Runner: (.*) \(([^()]*)\)\s*$")
+_NO_MEMORY = re.compile(
+    r"(?i)out ?of ?_?memory|OUT_OF_MEMORY|bad_alloc|MemoryError|cannot allocate memory|could not be allocated"
+    r"|failed to map segment|memory is insufficient|insufficient memory|initialization failure with error:? 2\b"
+    r"|allocation failed|unable to allocate"
+)
+_NO_TACTIC = re.compile(r"Could not find any implementation|insufficient workspace|[Ii]nsufficient scratch")
+
+
+class Digest:
+    """What one attempt's log says."""
+
+    def __init__(self) -> None:
+        self.errors: Deque[str] = collections.deque(maxlen=40)
+        self.tail: Deque[str] = collections.deque(maxlen=400)  # all but the chatter
+        self.restart()
+
+    def restart(self) -> None:
+        """A new network begins."""
+        self._total = self._costed = 0
+        self._timed: Set[str] = set()
+        self._selected = False
+
+    def read(self, line: str) -> None:
+        if not _CHATTER.search(line):
+            self.tail.append(line)
+            if _ERROR.search(line):
+                self.errors.append(line)
+        elif "Computing costs for" in line:
+            self._costed += 1
+        elif "Timing Runner" in line:  # older versions have no other sign that a layer has begun
+            runner = _RUNNER.search(line)
+            if runner and not runner.group(2).startswith("Reformat"):
+                self._timed.add(runner.group(1))
+        elif "tactics selection completed" in line:
+            self._selected = True
+        elif not self._costed and not self._timed:
+            layers = _LAYERS.search(line)
+            self._total = int(layers.group(1)) if layers else self._total
+
+    @property
+    def layers(self) -> Optional[Tuple[int, int]]:
+        """Done, and in all, after fusion; None until the builder has counted them."""
+        if not self._total:
+            return None
+        begun = max(self._costed, len(self._timed), 1)
+        return self._total if self._selected else min(begun, self._total) - 1, self._total
+
+    def lacks_memory(self, reason: str) -> bool:
+        return any(_NO_MEMORY.search(line) for line in (reason, *self.tail))
+
+    def lacks_tactic(self) -> bool:
+        return any(_NO_TACTIC.search(line) for line in self.errors)
+
+
+class LogFile:
+    """The whole log of a build, every attempt included. A full disk costs the log, not the build."""
+
+    def __init__(self, path: Optional[Path]) -> None:
+        self.path = path
+        self._file: Optional[BinaryIO] = path.open("wb", buffering=0) if path else None
+
+    def write(self, data: bytes) -> None:
+        try:
+            if self._file is not None:
+                self._file.write(data)
+        except OSError:
+            self.close()
+
+    def remark(self, text: str) -> None:
+        self.write("[trtfit] {}\n".format(text).encode("utf-8", "backslashreplace"))
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None

@@ -1,0 +1,163 @@
+"""The process in which TensorRT runs. It takes a job on its standard input, and reports events as JSON lines."""
+
+import contextlib
+import ctypes
+import json
+import os
+import pickle
+import resource
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, Dict, Iterator, NamedTuple, Optional, TextIO
+
+from .. import adapter
+from ..adapter.compiling import Compiler, Recipe, Resources, has_library_tactics, loads
+from ..bundle import open_bundle
+from ..errors import TrtfitError
+from ..manifest import Variant
+from . import host, store
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Survey(NamedTuple):
+    """The job of describing this machine's TensorRT and GPU."""
+
+
+class Build(NamedTuple):
+    recipe: Recipe
+    resources: Resources
+    variant: Variant
+    candidate: Path  # where the engine goes. One that is already there only lacks its proof
+    timings: Path
+    bundle: Optional[Path]  # None for a bare ONNX file, which has no probe
+    stage: Optional[Recipe]  # the NMS stage alone, to be tried first
+    has_gpu: bool
+
+
+class _Failed(Exception):
+    """Its arguments are a `Failure`'s kind and reason."""
+
+
+class _Worker:
+    def __init__(self, events: TextIO) -> None:
+        self._events = events
+
+    def send(self, **event: Any) -> None:
+        self._events.write(json.dumps(event) + "\n")
+        self._events.flush()
+
+    def do(self, job: Any) -> Dict[str, Any]:
+        self._trt = adapter.import_tensorrt()
+        if isinstance(job, Survey):
+            plugins = adapter.plugin_names(self._trt, self._trt.Logger(self._trt.Logger.ERROR))
+            found = host.identify(measure_free=True)
+            return found._replace(plugins=plugins, library_tactics=has_library_tactics(self._trt))._asdict()
+        self._logger = self._trt.Logger(self._trt.Logger.VERBOSE)
+        adapter.plugin_names(self._trt, self._logger)
+        os.chdir(str(job.recipe.graph.parent))
+        if not job.candidate.exists():
+            self._build(job)
+        return {"unproved": self._prove(job)}
+
+    def _phase(self, name: str) -> None:
+        print("[trtfit] " + name, flush=True)
+        self.send(phase=name)
+
+    def _build(self, job: Build) -> None:
+        self._phase("starting the builder")
+        builder = self._trt.Builder(self._logger)
+        if job.stage is not None and job.bundle is not None and job.has_gpu:
+            from .. import prove  # NumPy is loaded only where there is a proof to run
+
+            self._phase("trying the NMS stage")
+            stage = bytes(memoryview(self._compile(builder, job.stage, job, announce=False)))
+            _expect_agreement(prove.nms_stage(open_bundle(job.bundle), job.variant, stage))
+        plan = self._compile(builder, job.recipe, job, announce=True)
+        self._phase("saving")
+        with _failing_as("disk", OSError):
+            store.write_atomically(job.candidate, memoryview(plan))
+
+    def _compile(self, builder: Any, recipe: Recipe, job: Build, announce: bool) -> Any:
+        compiler = Compiler(self._trt, self._logger, builder)
+        if announce:
+            self._phase("parsing")
+        with _failing_as("parse", TrtfitError):
+            compiler.parse(recipe.graph)
+        placement = compiler.configure(recipe, job.resources)
+        if placement is not None:
+            on_gpu, layers = placement
+            self.send(note="DLA: {} of {} layers fall back to the GPU.".format(len(on_gpu), layers))
+            self.send(note="\n".join("  " + name for name in on_gpu))
+        compiler.watch(lambda *step: self.send(step=step))
+        if compiler.keeps_timings:
+            compiler.use_timings(store.load_timings(job.timings))
+        if announce:
+            self._phase("building")
+        plan = compiler.build()
+        try:
+            if compiler.keeps_timings:  # after a failure too: the next attempt starts from them
+                store.save_timings(job.timings, compiler.timings)
+        except OSError as error:
+            self.send(note="The timing cache was not saved: {}: {}".format(error.strerror, job.timings))
+        if plan is None:
+            raise _Failed("build", "TensorRT's builder failed")
+        return plan
+
+    def _prove(self, job: Build) -> Optional[str]:
+        """None once the engine is proved; else why it cannot be."""
+        if not job.has_gpu:
+            return "there is no GPU here to run it"
+        self._phase("proving")
+        plan = job.candidate.read_bytes()
+        if job.bundle is None:
+            if not loads(self._trt, self._logger, plan):
+                raise _Failed("build", "TensorRT cannot load the engine that it built")
+            return "it loads, but only a bundle from `trtfit convert` holds answers to compare it with"
+        from .. import prove
+
+        _expect_agreement(prove.engine(open_bundle(job.bundle), job.variant, plan, job.recipe.precision))
+        return None
+
+
+def _expect_agreement(difference: Optional[str]) -> None:
+    if difference is not None:
+        raise _Failed("wrong", difference)
+
+
+@contextlib.contextmanager
+def _failing_as(kind: str, caught: Any) -> Iterator[None]:
+    try:
+        yield
+    except caught as error:
+        raise _Failed(kind, getattr(error, "strerror", None) or str(error)) from None
+
+
+def _bind_to(parent: int) -> None:
+    """Ends with the parent, is the kernel's first choice when memory runs out, and leaves no core file."""
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def main(events: int, parent: int) -> None:
+    _bind_to(parent)
+    worker = _Worker(os.fdopen(events, "w"))
+    try:
+        worker.send(result=worker.do(pickle.load(sys.stdin.buffer)))
+    except _Failed as failed:
+        worker.send(failure=failed.args)
+    except TrtfitError as error:
+        worker.send(failure=("refused", str(error)))
+    except Exception as error:  # the bindings raise all kinds
+        traceback.print_exc()
+        worker.send(failure=("build", "{}: {}".format(type(error).__name__, error)))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # TensorRT's destructors can crash or hang at exit

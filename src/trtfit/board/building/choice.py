@@ -1,0 +1,155 @@
+"""Matches what the user asks for with a graph of the bundle, and with what this machine can do."""
+
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+
+from .. import machine
+from ..adapter.compiling import Recipe
+from ..errors import BadInput, Refused
+from ..manifest import Batch, Tensor, Variant
+from .host import Host
+from .source import MAX_BATCH, MAX_SIDE, Source, fixed_shape
+
+PRECISIONS = ("fp32", "fp16", "int8")
+NMS_FORMS = ("efficient", "batched", "plain", "none")
+
+
+class Request(NamedTuple):
+    """The user's options. None leaves the choice to the bundle."""
+
+    precision: Optional[str] = None
+    nms: Optional[str] = None
+    batch: Optional[int] = None
+    size: Optional[Tuple[int, int]] = None
+    dla: bool = False
+
+    def validate(self) -> None:
+        for name, value, known in (("precision", self.precision, PRECISIONS), ("nms", self.nms, NMS_FORMS)):
+            if value is not None and value not in known:
+                raise BadInput("unknown {} {!r}. Choose one of: {}.".format(name, value, ", ".join(known)))
+        if self.batch is not None and not _within(self.batch, MAX_BATCH):
+            raise BadInput("the batch must be a number from 1 to {}, not {!r}.".format(MAX_BATCH, self.batch))
+        if self.size is not None and not (len(self.size) == 2 and all(_within(side, MAX_SIDE) for side in self.size)):
+            raise BadInput("the size must be a width and a height from 1 to {}, not {!r}.".format(MAX_SIDE, self.size))
+
+
+class Choice(NamedTuple):
+    """The graph to build, then the one without an NMS stage, if there is one to fall back on."""
+
+    variants: Tuple[Variant, ...]  # with the batch range that is to be built
+    precision: str
+    request: Request
+
+    def recipe(self, source: Source, variant: Variant) -> Recipe:
+        calibrated = self.precision == "int8" and variant.precision != "int8"
+        name = source.bundle.manifest.calibration if calibrated else None
+        calibration = source.bundle.checked(name).absolute() if name else None
+        shapes = self._shapes(variant.inputs, variant.batch)
+        return Recipe(source.graph(variant.file), self.precision, shapes, calibration, self.request.dla)
+
+    def stage_recipe(self, source: Source, variant: Variant) -> Optional[Recipe]:
+        if variant.nms_stage is None:
+            return None
+        inputs = [tensor._replace(name=tensor.role) for tensor in variant.outputs if tensor.role in ("boxes", "scores")]
+        precision = "fp32" if self.precision == "fp32" else "fp16"
+        return Recipe(source.graph(variant.nms_stage), precision, self._shapes(tuple(inputs), variant.batch))
+
+    def _shapes(self, inputs: Tuple[Tensor, ...], batch: Batch) -> Dict[str, Any]:
+        return {
+            tensor.name: tuple(fixed_shape(tensor, count, self.request.size) for count in batch)
+            for tensor in inputs
+            if -1 in tensor.shape
+        }
+
+
+def choose(source: Source, request: Request, host: Host) -> Choice:
+    manifest = source.bundle.manifest
+    precision = request.precision or manifest.precision
+    found = machine.jetson()
+    target = machine.target_for(host.library, found)
+    if precision == "int8" and not host.has_int8:
+        raise Refused("this GPU ({}) has no INT8 arithmetic. Use --precision fp16, its fastest.".format(host.gpu))
+    if request.dla:
+        _check_dla(found, host, precision, manifest.calibration is not None)
+
+    def lacking(what: str, *options: str) -> Refused:
+        return Refused("{}. Make it on a PC:\n  {}".format(what, source.convert_command(target, *options)))
+
+    variants = [variant for variant in manifest.variants if variant.consumer is None]
+    variants = _in_precision(variants, precision, host, manifest.calibration is not None, request.dla)
+    options = ["--precision", precision] + (["--images", "PICTURES"] if precision == "int8" else [])
+    if not variants:
+        why = "{} takes its precision from the graph".format(host.library.title)
+        why = "INT8 needs scales" if precision == "int8" else why
+        raise lacking("{}, and there is no {} graph here".format(why, precision.upper()), *options)
+    if request.batch is not None:
+        ranges = sorted({variant.batch for variant in variants})
+        variants = [variant for variant in variants if variant.batch.min <= request.batch <= variant.batch.max]
+        if not variants:
+            have = " or ".join("{0.min} to {0.max}".format(b) if b.dynamic else str(b.max) for b in ranges)
+            what = "there is no graph for a batch of {} here, only for {}".format(request.batch, have)
+            raise lacking(what, *options, "--batch", str(request.batch))
+    if request.nms is not None and all(variant.nms != request.nms for variant in variants):
+        have = ", ".join(sorted({variant.nms for variant in variants}))
+        what = "there is no graph with the {} NMS form here, only {}".format(request.nms, have)
+        raise lacking(what, *options, "--nms", request.nms)
+    first = next((variant for variant in variants if variant.nms == (request.nms or manifest.nms)), variants[0])
+    plain = [variant for variant in variants if variant.nms == "none" and first.nms != "none"]
+    fallback = [variant for variant in plain if request.batch or variant.batch == first.batch][:1]
+    chosen = [variant._replace(batch=_batch(variant, request, source.bare)) for variant in [first] + fallback]
+    return Choice(tuple(chosen), precision, request)
+
+
+def other_target(source: Source, host: Host) -> Optional[str]:
+    """What to tell the user if the bundle was made for another TensorRT than this one."""
+    manifest, library = source.bundle.manifest, host.library
+    if source.bare or _same_line(manifest.tensorrt, manifest.target, library.target):
+        return None
+    options = [] if manifest.precision == "fp32" else ["--precision", manifest.precision]
+    command = source.convert_command(machine.target_for(library, machine.jetson()), *options)
+    return "This bundle was made for {}, but this machine has {}. To make one for it, on a PC:\n  {}".format(
+        manifest.target, library.title, command
+    )
+
+
+def _same_line(version: str, made_for: str, here: str) -> bool:
+    """From 10 on, a later release of the same major version reads all that an earlier one does."""
+    if here in (made_for, version, "trt-" + version):
+        return True
+    made, have = version.split("."), here[len("trt-") :].split(".")
+    if len(made) != 2 or not all(part.isdigit() for part in made + have):
+        return False
+    return made[0] == have[0] and int(made[0]) >= 10 and int(made[1]) <= int(have[1])
+
+
+def _in_precision(variants: List[Variant], precision: str, host: Host, calibrated: bool, dla: bool) -> List[Variant]:
+    """Those with the precision written in; failing that, those that builder flags can bring to it."""
+    written = [variant for variant in variants if variant.precision == precision]
+    by_flags = [variant for variant in variants if variant.precision is None]
+    if precision == "fp32":
+        return written + by_flags
+    if host.library.strongly_typed or (precision == "int8" and not calibrated):
+        return written
+    return by_flags if dla and by_flags else written or by_flags
+
+
+def _batch(variant: Variant, request: Request, bare: bool) -> Batch:
+    batch = variant.batch
+    largest = request.batch or (batch.min if bare else batch.max)
+    if request.dla:  # it takes no range
+        return Batch(largest, largest, largest)
+    return Batch(batch.min, largest if bare else min(batch.opt, largest), largest)
+
+
+def _check_dla(found: Optional[machine.Jetson], host: Host, precision: str, calibrated: bool) -> None:
+    board = found.board if found else None
+    if (board and not board.dla_cores) or not host.integrated:
+        name = "A " + board.title if board else "This machine"
+        raise Refused("{} has no DLA; the Xaviers, Orin NX and AGX Orin do. Build without --dla.".format(name))
+    if precision == "fp32":
+        raise Refused("the DLA has no FP32. Add --precision fp16, or build without --dla.")
+    if precision == "int8" and not calibrated:
+        raise Refused("the DLA cannot run this INT8 graph's Q/DQ nodes. Use --precision fp16, or build without --dla.")
+
+
+def _within(value: Any, largest: int) -> bool:
+    return isinstance(value, int) and 1 <= value <= largest

@@ -1,0 +1,46 @@
+"""The TensorRT and the GPU that an engine is built with, and is of use with."""
+
+import re
+from typing import Any, Dict, NamedTuple, Optional, Tuple
+
+from .. import adapter, cuda
+from ..jetson import Version, dotted
+
+
+class Host(NamedTuple):
+    library: adapter.Library
+    gpu: Optional[str] = None
+    capability: Version = ()
+    integrated: bool = False  # it shares the CPU's memory, as on a Jetson
+    gpu_free_mb: int = 0
+    plugins: Tuple[str, ...] = ()
+    library_tactics: bool = False
+
+    @property
+    def identity(self) -> str:
+        """Fit for a file name."""
+        gpu = "{} sm{}".format(self.gpu, dotted(self.capability)) if self.gpu else "no gpu"
+        return re.sub(r"[^a-z0-9.]+", "-", "{} {}".format(self.library.title, gpu).lower())
+
+    @property
+    def has_int8(self) -> bool:
+        """The Nano (5.3) and the TX2 (6.2) have no INT8 instructions."""
+        return self.gpu is None or (self.capability >= (6, 1) and self.capability != (6, 2))
+
+
+def identify(measure_free: bool = False) -> Host:
+    """Loads TensorRT and the driver into this process. The plugins are left out."""
+    library, gpu = adapter.describe(adapter.import_tensorrt()), cuda.gpu(measure_free=False)
+    if gpu is not None and measure_free and not gpu.integrated:  # on a Jetson, MemAvailable is the better figure
+        gpu = cuda.gpu()
+    if gpu is None:
+        return Host(library)
+    return Host(library, gpu.name, tuple(gpu.capability), gpu.integrated, gpu.free_bytes >> 20)
+
+
+def from_report(report: Dict[str, Any]) -> Host:
+    """A `Host._asdict()` that has been through JSON."""
+    host = Host(**report)
+    return host._replace(
+        library=adapter.Library(*host.library), capability=tuple(host.capability), plugins=tuple(host.plugins)
+    )

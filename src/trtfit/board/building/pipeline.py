@@ -1,0 +1,194 @@
+"""From a request to an engine on disk: the cached one if it is current, else a new one."""
+
+import contextlib
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
+
+from .. import machine
+from ..bundle import Bundle, PathLike
+from ..errors import BadInput, Refused
+from ..jetson import dotted
+from ..manifest import Variant
+from . import child, store
+from . import host as hosts
+from .attempts import Attempts
+from .buildlog import LogFile
+from .choice import Choice, Request, choose, other_target
+from .gauges import open_gauge
+from .host import Host
+from .memory import Meter
+from .progress import Progress
+from .source import Source, open_source
+from .supervisor import Supervisor
+
+LAST_BUILD = "last-build.json"
+REVISION = 1  # raise it when engines built by an earlier trtfit must no longer be used
+
+
+class BuiltEngine(NamedTuple):
+    path: Path
+    variant: Variant  # with the batch range that was built
+    precision: str
+
+
+def build(
+    bundle_or_onnx: PathLike,
+    *,
+    precision: Optional[str] = None,
+    nms: Optional[str] = None,
+    batch: Optional[int] = None,
+    size: Optional[Tuple[int, int]] = None,
+    dla: bool = False,
+    memory_mb: Optional[int] = None,
+    rebuild: bool = False,
+) -> Path:
+    """Builds and proves a TensorRT engine for this machine, unless it is there already, and returns its path.
+
+    `precision`, `nms` and `batch` (the largest) default to the bundle's. `size` is the width and height for an ONNX
+    file that leaves them open. `memory_mb` limits the builder's process. Progress goes to standard error.
+    """
+    request = Request(precision, nms, batch, size, dla)
+    request.validate()
+    if memory_mb is not None and memory_mb < 1:
+        raise BadInput("the memory limit must be a positive number of MB, not {}.".format(memory_mb))
+    with _supervising(memory_mb) as supervisor:
+        supervisor.progress.enter("reading the model")
+        source = open_source(bundle_or_onnx, size)
+        host = _survey(supervisor)
+        engine = _obtain(supervisor, source, choose(source, request, host), host, rebuild)
+        if not source.bare:
+            with store.locked(engine.path.with_name(LAST_BUILD)):
+                last = {"for": _owner(source, host), "request": request._asdict()}
+                store.write_json(engine.path.with_name(LAST_BUILD), last)
+    return engine.path
+
+
+def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional[str] = None) -> BuiltEngine:
+    """The engine to run, built now if it is missing or stale. It has the options of the last `build`, if any."""
+    source, host = Source(bundle), hosts.identify()
+    request = _last_request(source, host)
+    if precision not in (None, request.precision or bundle.manifest.precision):
+        request = Request(precision, batch=request.batch)
+    request = request._replace(nms=nms or request.nms)
+    request.validate()
+    choice = choose(source, request, host)
+    slot = _slot(source, choice, host)
+    engine = _engine(slot, slot.find(), choice)
+    if engine is not None:
+        source.graph(engine.variant.file)
+        return engine
+    with _supervising(None) as supervisor:
+        supervisor.tell("This bundle has no current {} engine for this machine.".format(choice.precision.upper()))
+        return _obtain(supervisor, source, choice, _survey(supervisor), rebuild=False)
+
+
+def export(engine: Path, output: Path) -> None:
+    partial = output.with_name(".{}.{}.part".format(output.name, os.getpid()))
+    try:
+        with engine.open("rb") as original, partial.open("wb") as copy:
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        os.replace(str(partial), str(output))
+    finally:
+        store.remove(partial)
+
+
+@contextlib.contextmanager
+def _supervising(memory_mb: Optional[int]) -> Iterator[Supervisor]:
+    with Progress() as progress, contextlib.closing(open_gauge()) as gauge:
+        yield Supervisor(progress, Meter(memory_mb), gauge)
+
+
+def _survey(supervisor: Supervisor) -> Host:
+    """Asks a child, so that this process never holds TensorRT's libraries or a CUDA context."""
+    supervisor.progress.enter("examining this machine")
+    result, failure, _ = supervisor.run(child.Survey(), may_swap=True)
+    if failure is not None and failure.kind == "memory":
+        raise Refused("there is not even the memory to load TensorRT: {}. Free some first.".format(failure.reason))
+    if failure is not None and failure.kind == "refused":
+        raise Refused(failure.reason)
+    if failure is not None:
+        raise Refused("TensorRT does not start: {}. Run `trtfit doctor`.".format(failure.reason))
+    host = hosts.from_report(result)
+    if host.gpu is None and not host.library.rtx:
+        raise Refused(
+            "{} needs a GPU to build, and CUDA finds none. Build on the machine that is to run the engine; "
+            "if this is it, run `trtfit doctor`.".format(host.library.title)
+        )
+    found = machine.jetson()
+    parts = [host.library.title, found.board.title if found and found.board else host.gpu or "no GPU"]
+    supervisor.tell(", ".join(parts + (["L4T " + dotted(found.l4t)] if found and found.l4t else [])) + ".")
+    return host
+
+
+def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, rebuild: bool) -> BuiltEngine:
+    progress, slot = supervisor.progress, _slot(source, choice, host)
+    progress.enter("checking the files")
+    choice.recipe(source, choice.variants[0])
+    mismatch = other_target(source, host)
+    if mismatch:
+        supervisor.tell(mismatch)
+    with store.locked(slot.engine, lambda: progress.enter("waiting for another build of the same engine")):
+        record = None if rebuild else slot.find()
+        if _engine(slot, record, choice) is not None:
+            verdict = "The engine is up to date"
+        else:
+            supervisor.log = LogFile(slot.log)
+            try:
+                record = slot.keep(Attempts(supervisor, source, choice, host, slot).run())
+            finally:
+                slot.clear_candidate()
+                supervisor.log.close()
+            verdict = "Built in {}, with a peak of {} MB".format(progress.elapsed, record["peak_mb"])
+    engine = _engine(slot, record, choice)
+    assert record is not None and engine is not None
+    proof = "It is NOT PROVED: {}.".format(record.get("unproved"))
+    supervisor.tell("{}. {}".format(verdict, proof if record.get("unproved") else "It gives the original's answers."))
+    if record.get("fell_back"):
+        supervisor.tell("It has the `none` NMS form, since `{}` does not work here.".format(choice.variants[0].nms))
+    return engine
+
+
+def _slot(source: Source, choice: Choice, host: Host) -> store.Slot:
+    variant, request = choice.variants[0], choice.request
+    facts = {
+        "revision": REVISION,
+        "files": _content(source),
+        "graph": variant.file,
+        "precision": choice.precision,
+        "batch": variant.batch,
+        "size": request.size,
+        "dla": request.dla,
+        "machine": host.identity,
+    }
+    stem = re.sub(r"[^A-Za-z0-9_.-]", "_", Path(variant.file).stem)[:60] + "-" if source.bare else ""
+    return store.Slot(store.engine_folder(source.bundle.folder), stem + choice.precision, facts)
+
+
+def _content(source: Source) -> str:
+    """The graphs, the probe and the calibration: a new report or new labels need no new engine."""
+    hashes = source.bundle.manifest.hashes
+    return store.digest({name: value for name, value in hashes.items() if not name.endswith((".html", ".txt", ".pyz"))})
+
+
+def _engine(slot: store.Slot, record: Optional[Dict[str, Any]], choice: Choice) -> Optional[BuiltEngine]:
+    built = [variant for variant in choice.variants if record and variant.file == record.get("graph")]
+    return BuiltEngine(slot.engine, built[0], choice.precision) if built else None
+
+
+def _owner(source: Source, host: Host) -> str:
+    return _content(source) + " " + host.identity
+
+
+def _last_request(source: Source, host: Host) -> Request:
+    last = store.read_json(store.engine_folder(source.bundle.folder) / LAST_BUILD)
+    try:
+        request = Request(**{name: last["request"][name] for name in ("precision", "nms", "batch", "dla")})
+        request.validate()
+    except (KeyError, TypeError, BadInput):
+        return Request()
+    return request if last.get("for") == _owner(source, host) else Request()

@@ -1,0 +1,80 @@
+"""`trtfit build`."""
+
+import argparse
+import re
+import signal
+import sys
+import zipimport
+from pathlib import Path
+from typing import Any, Optional, Tuple
+
+from ..building import build
+from ..building.choice import NMS_FORMS, PRECISIONS
+from ..building.pipeline import export
+from ..console import say
+from ..errors import BadInput
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    own = _own_bundle()
+    parser.add_argument(
+        "bundle",
+        metavar="BUNDLE",
+        nargs="?" if own else None,
+        default=own,
+        help="a bundle's folder, or a bare ONNX file" + (" (default: the bundle of this trtfit.pyz)" if own else ""),
+    )
+    parser.add_argument("--precision", type=str.lower, choices=PRECISIONS, help="default: the bundle's")
+    parser.add_argument("--nms", type=str.lower, choices=NMS_FORMS, help="which of the bundle's graphs to build")
+    parser.add_argument("--batch", type=int, metavar="N", help="the largest batch (default: the bundle's)")
+    parser.add_argument("--size", type=_size, metavar="WxH", help="for an ONNX file that leaves its size open")
+    parser.add_argument("--dla", action="store_true", help="use the DLA, and list the layers left to the GPU")
+    parser.add_argument("--memory", type=int, metavar="MB", help="the most that the builder's process may hold")
+    parser.add_argument("--rebuild", action="store_true", help="build even if the engine is up to date")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="also copy the engine to this file")
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.output is not None:
+        _check_output(args.output, Path(args.bundle))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a dropped session must not end the build
+            signal.signal(number, _leave)
+    engine = build(
+        args.bundle,
+        precision=args.precision,
+        nms=args.nms,
+        batch=args.batch,
+        size=args.size,
+        dla=args.dla,
+        memory_mb=args.memory,
+        rebuild=args.rebuild,
+    )
+    if args.output is not None:
+        export(engine, args.output)
+    say(str(args.output or engine))
+    return 0
+
+
+def _own_bundle() -> Optional[str]:
+    loader = globals().get("__loader__")
+    return str(Path(loader.archive).parent) if isinstance(loader, zipimport.zipimporter) else None
+
+
+def _check_output(output: Path, source: Path) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise BadInput("{} must name a file in a folder that exists.".format(output))
+    inside = source.resolve() in (output.resolve(), output.resolve().parent)
+    if output.exists() and (not output.is_file() or (inside and output.suffix not in (".engine", ".plan", ".trt"))):
+        raise BadInput("{} is no engine, and would be lost. Choose another name for -o.".format(output))
+
+
+def _size(text: str) -> Tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})(?:x([0-9]{1,9}))?", text.strip().lower())
+    if match is None:
+        raise argparse.ArgumentTypeError("expected WxH, such as 640x480, not {!r}".format(text))
+    return int(match.group(1)), int(match.group(2) or match.group(1))
+
+
+def _leave(number: int, frame: Any) -> None:
+    sys.exit(128 + number)  # as an exception, so that the child is stopped and its files are cleared
