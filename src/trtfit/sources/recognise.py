@@ -1,0 +1,99 @@
+"""Tells what a file is by its first bytes, and what to do about the files that trtfit cannot convert."""
+
+import json
+import re
+from pathlib import Path
+
+from ..board.errors import BadInput
+
+_HEAD_BYTES = 65536
+_DARKNET_CFG = re.compile(r"^[ \t]*\[ *(net|network|convolutional|yolo) *\]", re.MULTILINE | re.IGNORECASE)
+_DARKNET_WEIGHTS = re.compile(rb"[\0-\7]\0\0\0[\0-\x09]\0\0\0.\0\0\0", re.DOTALL)  # major, minor, revision
+_MODEL_SUFFIXES = (".onnx", ".cfg", ".pb")
+
+_PYTORCH = (
+    "a PyTorch or other pickled checkpoint, which cannot be read without running code from it. Export it to ONNX "
+    "first; for an Ultralytics model: yolo export model=MODEL.pt format=onnx"
+)
+_FOREIGN = (
+    (
+        rb"(\xef\xbb\xbf)?version https://git-lfs",
+        "a Git LFS pointer, not the model itself. Run `git lfs pull` in its repository, or download the raw file.",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body)",
+        "a web page, not a model: the download saved the page that shows the file. Download the raw file instead.",
+    ),
+    (rb"PK\3\4.*data\.pkl|\x80[\2-\5]", _PYTORCH),
+    (
+        rb"\x89HDF\r\n|PK\3\4.*keras_version",
+        "a Keras model. Export it to ONNX first, or as a SavedModel with model.export(FOLDER).",
+    ),
+    (rb"PK\3\4|7z\xbc\xaf|Rar!|\x1f\x8b|\xfd7zXZ|BZh[1-9]", "an archive. Unpack it, and give the model inside."),
+    (rb"....TFL3", "a TensorFlow Lite model. Give the SavedModel, frozen graph or ONNX file that it was made from."),
+    (rb"....ORTM", "in ONNX Runtime's own format. Give the ONNX file that it was made from."),
+    (
+        rb'....\0\0\0\0\{"',
+        "a safetensors file, which holds weights but no graph. Export the model to ONNX from its framework.",
+    ),
+    (
+        rb'[pf]trt|..\0\0\{".*?\}[pf]trt',
+        "a TensorRT engine, which cannot be turned back into a model. Give the model that it was built from.",
+    ),
+    (rb"7767517\s", "an ncnn model. Give the ONNX or Darknet files that it was made from."),
+    (rb"\s*<\?xml.*<net ", "an OpenVINO model. Give the ONNX file that it was made from."),
+    (
+        rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP",
+        "a picture, not a model. Give the model here, and a folder of pictures with --images.",
+    ),
+)
+
+
+def darknet_part(path: Path) -> str | None:
+    """Which half of a Darknet model the file is, if any: "cfg" or "weights"."""
+    head = _head(path)
+    if _DARKNET_WEIGHTS.match(head) and any(head):
+        return "weights"
+    text = _text(head)
+    return "cfg" if text and _DARKNET_CFG.search(text) and not text.lstrip().startswith("<") else None
+
+
+def refuse_foreign(path: Path) -> None:
+    """Raises BadInput if `path` is something known that holds no model which trtfit reads."""
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder, and no TensorFlow SavedModel. {_instead_of_folder(path)}")
+    head = _head(path)
+    if not any(head):
+        raise BadInput(f"{path} {'starts with only zeros' if head else 'is empty'}. Download or copy it again.")
+    for signature, verdict in _FOREIGN:
+        if re.match(signature, head, re.DOTALL):
+            raise BadInput(f"{path} is {verdict}")
+    if text := _text(head):
+        raise BadInput(
+            f"{path} is text that starts {text.strip()[:40]!r}, not a model. Give an ONNX file, a TensorFlow frozen "
+            "graph or SavedModel, or a Darknet .cfg; if it was meant to be one, download it again."
+        )
+
+
+def _instead_of_folder(path: Path) -> str:
+    if (path / "manifest.json").is_file():
+        return "It looks like a bundle: give the model that it was converted from, or use `trtfit build`."
+    models = sorted(file for suffix in _MODEL_SUFFIXES for file in path.glob(f"*{suffix}"))
+    return "Give the model's file" + (f", such as {models[0]}." if models else ".")
+
+
+def _head(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise BadInput(f"{path} is not an ordinary file." if path.exists() else f"{path}: no such file.")
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _text(head: bytes) -> str | None:
+    """Every binary model format has control bytes near its start."""
+    has_mark = head.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf"))
+    text = head.decode(json.detect_encoding(head) if has_mark else "utf-8", errors="replace")
+    return None if re.search(r"[\x00-\x08\x0e-\x19]", text) else text.replace("\r", "\n")
