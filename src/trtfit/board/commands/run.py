@@ -1,0 +1,161 @@
+"""`trtfit run`: detects objects in pictures, folders, videos and cameras."""
+
+import argparse
+import collections
+import itertools
+import json
+import os
+from pathlib import Path
+from typing import Any, Deque, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
+
+import numpy as np
+
+from .. import api, draw
+from ..console import note, say
+from ..errors import BadInput
+from ..pictures import pictures_in, read_picture
+from ..runtime import video
+from ..runtime.models import LoadedDetector
+from ..spec import Detection
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", help="a folder that `trtfit convert` wrote")
+    parser.add_argument(
+        "sources",
+        metavar="PICTURE",
+        nargs="+",
+        help="a picture, a folder of them, a video file, or a camera (0, /dev/video0, rtsp://..., GStreamer pipeline)",
+    )
+    add_load_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each picture")
+    parser.add_argument("--draw", metavar="DIR", type=Path, help="save each picture or video there, with its boxes")
+    parser.add_argument("--frames", metavar="N", type=positive, help="stop each video or camera after N frames")
+
+
+def add_load_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=api.BACKENDS, help="default: tensorrt, where there is a GPU")
+    parser.add_argument("--precision", choices=api.PRECISIONS, help="default: the bundle's")
+    parser.add_argument("--threshold", metavar="X", type=float, help="the score to exceed; default: the bundle's")
+
+
+def positive(text: str) -> int:
+    if not (text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError("expected a whole number from 1 up, not {!r}".format(text))
+    return int(text)
+
+
+def main(args: argparse.Namespace) -> int:
+    api.open_detector_bundle(args.bundle)
+    sources = [found for source in args.sources for found in _expand(source)]  # before a build that may take minutes
+    if args.draw:
+        if args.draw.exists() and not args.draw.is_dir():
+            raise BadInput("--draw takes a folder, and {} is a file.".format(args.draw))
+        args.draw.mkdir(parents=True, exist_ok=True)
+    with api.load(args.bundle, backend=args.backend, precision=args.precision, threshold=args.threshold) as detector:
+        run = _Run(detector, args, sources)
+        for moving, group in itertools.groupby(sources, _is_moving):
+            if moving:
+                for source in group:
+                    run.video(source)
+            else:
+                run.pictures(group)
+    return BadInput.exit_code if run.unreadable else 0
+
+
+class _Run:
+    """One unreadable source is reported, and does not cost the others their answers."""
+
+    def __init__(self, detector: LoadedDetector, args: argparse.Namespace, sources: Sequence[str]) -> None:
+        self._detector, self._args = detector, args
+        self._taken = {os.path.realpath(source) for source in sources}
+        self.unreadable = 0
+
+    def pictures(self, sources: Iterable[str]) -> None:
+        for source, picture, detections in self._detect(self._read(sources)):
+            self._print({"image": source}, detections)
+            if self._args.draw:
+                path = Path(source)
+                suffix = path.suffix if path.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
+                draw.save(draw.draw(picture, detections), self._output(path.stem, suffix))
+
+    def video(self, source: str) -> None:
+        live = video.is_camera(source)
+        reader: Optional[video.Reader] = None
+        writer: Optional[video.Writer] = None
+        try:
+            reader = video.Reader(source)
+            if self._args.draw:
+                writer = video.Writer(self._output("camera" if live else Path(source).stem, ".mp4"), reader.rate)
+            frames = enumerate(itertools.islice(reader, self._args.frames))
+            # A camera's frame is answered at once: overlapping would hold its answer back until the next one.
+            answers = ((n, frame, self._detector(frame)) for n, frame in frames) if live else self._detect(frames)
+            for number, frame, detections in answers:
+                self._print({"image": video.without_password(source), "frame": number}, detections)
+                if writer:
+                    writer.write(draw.draw(frame, detections))
+        except BadInput as error:
+            self._skip(error)
+        finally:  # Ctrl-C is how a recording ends
+            for part in (writer, reader):
+                if part:
+                    part.close()
+
+    def _read(self, sources: Iterable[str]) -> Iterator[Tuple[str, np.ndarray]]:
+        for source in sources:
+            try:
+                yield source, read_picture(Path(source))
+            except BadInput as error:
+                self._skip(error)
+
+    def _detect(self, named: Iterable[Tuple[Any, np.ndarray]]) -> Iterator[Tuple[Any, np.ndarray, List[Detection]]]:
+        waiting: Deque[Tuple[Any, np.ndarray]] = collections.deque()
+
+        def pictures() -> Iterator[np.ndarray]:
+            for pair in named:
+                waiting.append(pair)
+                yield pair[1]
+
+        for detections in self._detector.stream(pictures()):
+            name, picture = waiting.popleft()
+            yield name, picture, detections
+
+    def _skip(self, error: BadInput) -> None:
+        note("error: {}".format(error))
+        self.unreadable += 1
+
+    def _output(self, stem: str, suffix: str) -> Path:
+        """The source's own name in the --draw folder, numbered where that would overwrite a source or a drawing."""
+        names = (stem + ("-{}".format(number) if number > 1 else "") + suffix for number in itertools.count(1))
+        path: Path = next(
+            self._args.draw / name for name in names if os.path.realpath(str(self._args.draw / name)) not in self._taken
+        )
+        self._taken.add(os.path.realpath(str(path)))
+        return path
+
+    def _print(self, origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
+        if self._args.json:
+            say(json.dumps(dict(origin, detections=[_as_json(detection) for detection in detections])))
+            return
+        where = origin["image"] + (", frame {}".format(origin["frame"]) if "frame" in origin else "")
+        lines = ["{}: {} detection{}".format(where, len(detections) or "no", "" if len(detections) == 1 else "s")]
+        width = max((len(detection.label) for detection in detections), default=0)
+        for box, score, _, label in detections:
+            lines.append("  {}  {:.3f}  [{:.0f}, {:.0f}, {:.0f}, {:.0f}]".format(label.ljust(width), score, *box))
+        say("\n".join(lines))
+
+
+def _as_json(detection: Detection) -> Dict[str, Any]:
+    return dict(detection._asdict(), box=[round(edge, 3) for edge in detection.box], score=round(detection.score, 6))
+
+
+def _is_moving(source: str) -> bool:
+    return video.is_camera(source) or video.is_video(source)
+
+
+def _expand(source: str) -> List[str]:
+    if os.path.isdir(source):
+        return [str(path) for path in pictures_in(Path(source))]
+    if not (os.path.isfile(source) or video.is_camera(source)):
+        raise BadInput("{}: no such picture, folder or video.".format(video.without_password(source)))
+    return [source]

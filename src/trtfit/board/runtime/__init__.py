@@ -1,0 +1,1 @@
+"""Pictures in, detections out: on the GPU with TensorRT, or on the CPU with ONNX Runtime."""

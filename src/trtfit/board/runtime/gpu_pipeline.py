@@ -1,0 +1,155 @@
+"""The tuned path: resize, network and NMS as one CUDA graph, with one synchronisation for each batch."""
+
+import time
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple, Union
+
+import numpy as np
+
+from .. import cuda
+from ..adapter.running import Engine
+from ..console import note
+from ..manifest import Manifest, Variant
+from ..spec import Detection, Selection
+from . import kernels
+from .gpu_nms import Collector, Results, Selector
+from .gpu_resize import Resizer
+from .pipeline import Pipeline, needs_own_nms
+from .session import Session
+
+_STAGES = ("resize", "network", "nms")
+_CURRENT = cuda.Current()
+
+
+class GpuPipeline(Pipeline):
+    def __init__(
+        self,
+        engine: Engine,
+        reload: Callable[[], Engine],
+        module: cuda.Module,
+        manifest: Manifest,
+        variant: Variant,
+        selection: Selection,
+    ) -> None:
+        assert manifest.input
+        self.batch = variant.batch
+        self._engine, self._reload, self._recipe = engine, reload, (module, manifest, variant, selection)
+        self._input = variant.inputs[0]
+        self._graphs: Dict[Tuple[str, ...], Optional[cuda.Graph]] = {}
+        self._count = 0  # the pictures in the running batch
+        self._size = 0  # the batch that the engine is set to, which a static engine pads them to
+        with _CURRENT:
+            self._session = Session(engine)
+            self._stream = self._session.stream
+            self._resized = cuda.Event()
+            self._session.set_shapes({self._input.name: (self.batch.max,) + self._input.shape[1:]})
+            planes = self._session.address(self._input.name)
+            self._resizer = Resizer(module, self._stream, manifest.input, planes, self.batch.max)
+            self._results, self._nms = self._output_stage(module, manifest, variant, selection)
+        self.start([np.zeros((1, 1, 3), np.uint8)])  # so that the caller's first frame is as fast as the rest
+        self.finish()
+
+    def start(self, pictures: Sequence[Any], detach: bool = False) -> None:
+        with _CURRENT:
+            if self._take(pictures) and detach:
+                self._run(_STAGES[:1])
+                self._resized.record(self._stream.handle)
+                self._run(_STAGES[1:])
+                self._resized.wait()
+            else:
+                self._run(_STAGES)
+
+    def finish(self) -> List[List[Detection]]:
+        with _CURRENT:
+            self._stream.wait()
+        count, self._count = self._count, 0
+        return [self._results.read(0)] if count == 1 else list(map(self._results.read, range(count)))
+
+    def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
+        with _CURRENT:
+            events = [cuda.Event(timed=True) for _ in range(len(_STAGES) + 1)]
+            started = time.perf_counter()
+            self._take(pictures)
+            seconds = {"copy": time.perf_counter() - started}
+            self._run(_STAGES[1:2])  # keeps the GPU busy while the rest is queued, or launching would be timed too
+            events[0].record(self._stream.handle)
+            for stage, event in zip(_STAGES, events[1:]):
+                self._run((stage,))
+                event.record(self._stream.handle)
+            self._stream.wait()
+            seconds.update(zip(_STAGES, map(cuda.Event.seconds_since, events[1:], events)))
+        started = time.perf_counter()
+        self.finish()
+        return dict(seconds, results=time.perf_counter() - started)
+
+    def frame_buffer(self, width: int, height: int) -> np.ndarray:
+        with _CURRENT:
+            pixels = np.asarray(cuda.PinnedMemory(height * width * 3))
+        pixels[:] = 0
+        return pixels.reshape(height, width, 3)
+
+    def twin(self) -> "GpuPipeline":
+        with _CURRENT:
+            engine = self._reload() if self._engine.dynamic else self._engine
+        return GpuPipeline(engine, self._reload, *self._recipe)
+
+    def _take(self, pictures: Sequence[Any]) -> bool:
+        if self._count:  # an interrupt came between `start` and `finish`
+            self._stream.wait()
+        size = max(len(pictures), self.batch.min)
+        borrowed = self._resizer.take(pictures, size)
+        if size != self._size:
+            self._graphs.clear()  # they hold state of the context, which new shapes change
+            self._size = 0
+            self._session.set_shapes({self._input.name: (size,) + self._input.shape[1:]})
+            self._resizer.enqueue(size)
+            self._session.enqueue()  # the first run with new shapes does work that cannot be recorded
+            self._stream.wait()
+            self._size = size
+        self._count = len(pictures)
+        return borrowed
+
+    def _run(self, stages: Tuple[str, ...]) -> None:
+        if stages not in self._graphs:
+            self._graphs[stages] = self._stream.capture(lambda: self._enqueue(stages))
+            if self._graphs[stages] is None and stages == _STAGES:
+                note("This engine cannot be recorded as a CUDA graph, so its layers are launched one by one.")
+        graph = self._graphs[stages]
+        if graph:
+            self._stream.replay(graph)
+        else:
+            self._enqueue(stages)
+
+    def _enqueue(self, stages: Tuple[str, ...]) -> None:
+        if "resize" in stages:
+            self._resizer.enqueue(self._size)
+        if "network" in stages:
+            self._session.enqueue()
+        if "nms" in stages:
+            self._nms.enqueue(self._size)
+
+    def _output_stage(
+        self, module: cuda.Module, manifest: Manifest, variant: Variant, selection: Selection
+    ) -> Tuple[Results, Union[Selector, Collector]]:
+        assert manifest.input and manifest.classes
+        session = self._session
+        names = {tensor.role: tensor.name for tensor in variant.outputs}
+        at = {role: session.address(name) for role, name in names.items()}
+        own = needs_own_nms(manifest, variant, selection)
+        capacity = selection.max_detections if own else session.shape(names["detection_scores"])[1]
+        results = Results(self._resizer, manifest.input, manifest.classes, capacity, self.batch.max)
+        if own:
+            shape = session.shape(names["scores"])
+            return results, Selector(module, self._stream, results, selection, at["boxes"], at["scores"], shape)
+        job = kernels.CollectJob(
+            report=results.report,
+            counts=at["count"],
+            boxes=at["detection_boxes"],
+            scores=at["detection_scores"],
+            columns=at["detection_classes"],
+            count_type=kernels.NUMBER_TYPES.index(session.ports[names["count"]].dtype.name),
+            column_type=kernels.NUMBER_TYPES.index(session.ports[names["detection_classes"]].dtype.name),
+            classes=len(manifest.classes.ids),
+            max_per_class=selection.max_per_class,
+            score_threshold=selection.score_threshold,
+        )
+        return results, Collector(module, self._stream, job)

@@ -1,0 +1,145 @@
+"""The input stage on the GPU: tells the resize kernel where each frame lies, and moves as few bytes as it can."""
+
+import functools
+import struct
+from typing import Any, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+
+from .. import cuda
+from ..preprocess import _taps as taps
+from ..preprocess import place
+from ..spec import InputSpec
+from . import frames, kernels
+
+_FRAME = struct.Struct("<Q3q")
+_GEOMETRY = struct.Struct("<4i4f")
+_TAP = np.dtype([("index", "<i4"), ("weight", "<f4")])
+
+
+class _Geometry(NamedTuple):
+    table: np.ndarray  # a Geometry and its Taps
+    rows: Optional[np.ndarray]  # the only rows that the table expects to find, one after another
+
+
+class _Slot:
+    """What the kernel was last told about one picture of the batch."""
+
+    def __init__(self) -> None:
+        self.picture: Any = None  # set while the kernel reads the caller's memory, which this keeps alive
+        self.geometry: Optional[_Geometry] = None
+        self.staging: Optional[cuda.PinnedMemory] = None
+        self.staged = np.empty(0, np.uint8)
+
+
+class Resizer:
+    def __init__(self, module: cuda.Module, stream: cuda.Stream, spec: InputSpec, planes: int, batch: int) -> None:
+        self._module, self._stream, self._spec = module, stream, spec
+        tap_count = len(taps(spec, 1, 1))
+        self._kernel = module.kernel("resize_{}_taps".format(tap_count))
+        self._slots = [_Slot() for _ in range(batch)]
+        self._written = cuda.Event()
+        self._frames = cuda.PinnedMemory(batch * _FRAME.size)
+        self._frame_bytes = np.asarray(self._frames).data
+        self.geometry_bytes = _GEOMETRY.size + (spec.width + spec.height) * tap_count * _TAP.itemsize
+        self.geometries = cuda.DeviceMemory(batch * self.geometry_bytes)
+        stream.upload(self.geometries.address, np.zeros(self.geometries.size, np.uint8))
+        self._job = kernels.ResizeJob(
+            frames=self._frames.address,
+            geometries=self.geometries.address,
+            planes=planes,
+            geometry_bytes=self.geometry_bytes,
+            width=spec.width,
+            height=spec.height,
+            whole_pixels=spec.whole_pixels,
+            fill=tuple(spec.fill),
+        )
+
+    def take(self, pictures: Sequence[Any], batch: int) -> bool:
+        """Sets the next run's pictures. True if the kernel will read any of them in the caller's own memory."""
+        borrowed = False
+        for item, picture in enumerate(pictures):
+            slot = self._slots[item]
+            if picture is not slot.picture or picture is None:
+                self._take(item, slot, picture)
+            borrowed = borrowed or slot.picture is not None
+        for item in range(len(pictures), batch):
+            if self._slots[item].geometry:  # an empty geometry reads nothing, and gives a picture of padding
+                self._stream.upload(self._geometry_address(item), np.zeros(_GEOMETRY.size, np.uint8))
+                self._slots[item].picture = self._slots[item].geometry = None
+        return borrowed
+
+    def enqueue(self, batch: int) -> None:
+        self._stream.launch(self._kernel, (self._spec.height, batch, 1), kernels.THREADS, self._job)
+
+    def _take(self, item: int, slot: _Slot, picture: Any) -> None:
+        if frames.on_gpu(picture):
+            held = frames.gpu_frame(picture, self._stream.address)
+            if held.stream:
+                self._stream.follow(held.stream, self._written)
+            address, strides, borrowed = held.address, held.strides, held
+            geometry = _geometry(self._spec, held.shape[1], held.shape[0], False)
+        else:
+            frame = frames.host_frame(picture)
+            pinned = _pinned_owner(frame)
+            if pinned:
+                address = pinned.address + frame.__array_interface__["data"][0] - pinned.host_address
+                strides, borrowed = frame.strides, picture
+                geometry = _geometry(self._spec, frame.shape[1], frame.shape[0], False)
+            else:
+                (address, strides, geometry), borrowed = self._stage(slot, frame), None
+        if geometry is not slot.geometry:
+            self._stream.upload(self._geometry_address(item), geometry.table)
+        _FRAME.pack_into(self._frame_bytes, item * _FRAME.size, address, *strides)
+        slot.picture, slot.geometry = borrowed, geometry
+
+    def _stage(self, slot: _Slot, frame: np.ndarray) -> Tuple[int, Tuple[int, ...], _Geometry]:
+        """Copies a frame to memory that the GPU can read: in the order that it lies in, and only the rows in use."""
+        backwards = frame.strides[2] < 0
+        if backwards:
+            frame = frame[..., ::-1]
+        height, width, _ = frame.shape
+        geometry = _geometry(self._spec, width, height, frame.flags.c_contiguous)
+        shape = (height if geometry.rows is None else len(geometry.rows), width, 3)
+        if slot.staging is None or slot.staged.shape != shape:
+            size = shape[0] * width * 3
+            if slot.staging is None or slot.staging.size < size:
+                slot.staging = cuda.PinnedMemory(size)
+            slot.staged = np.asarray(slot.staging)[:size].reshape(shape)
+        if geometry.rows is None:
+            np.copyto(slot.staged, frame)
+        else:
+            frame.take(geometry.rows, 0, slot.staged, "clip")  # the default mode copies twice
+        return slot.staging.address + 2 * backwards, (3 * width, 3, -1 if backwards else 1), geometry
+
+    def _geometry_address(self, item: int) -> int:
+        return self.geometries.address + item * self.geometry_bytes
+
+
+def _pinned_owner(frame: np.ndarray) -> Optional[cuda.PinnedMemory]:
+    owner: Any = frame.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner if isinstance(owner, cuda.PinnedMemory) else None
+
+
+@functools.lru_cache(maxsize=64)
+def _geometry(spec: InputSpec, width: int, height: int, pack_rows: bool) -> _Geometry:
+    placed = place(spec, width, height)
+    across, down = _tap_table(spec, width, placed.width), _tap_table(spec, height, placed.height)
+    rows, packed = np.unique(down["index"].ravel(), return_inverse=True)
+    pack_rows = pack_rows and len(rows) < height
+    if pack_rows:
+        down["index"] = packed.reshape(down.shape)
+    header = _GEOMETRY.pack(*placed, width, height, width / placed.width, height / placed.height)
+    table = np.frombuffer(header + across.tobytes() + down.tobytes(), np.uint8)
+    return _Geometry(table, rows.astype(np.intp) if pack_rows else None)
+
+
+def _tap_table(spec: InputSpec, size: int, new_size: int) -> np.ndarray:
+    indices, weights = (np.stack(part, axis=1) for part in zip(*taps(spec, size, new_size)))
+    heaviest = indices[np.arange(new_size), weights.argmax(axis=1)]
+    table = np.empty(indices.shape, _TAP)
+    table["index"] = np.where(weights == 0, heaviest[:, None], indices)  # a pixel of no weight need not be fetched
+    table["weight"] = weights
+    return table

@@ -1,0 +1,57 @@
+"""The runtime's CUDA kernels: their source, and the structures that they take, field for field as in the .cu files."""
+
+import pkgutil
+from ctypes import Structure, c_float, c_int, c_void_p
+from pathlib import Path
+from typing import Any, List, Optional, Tuple
+
+from .. import cuda, nvrtc
+
+THREADS = 256
+SCORES_PER_BLOCK = 4 * THREADS
+NUMBER_TYPES = ("float32", "int32", "int64")
+
+
+def source() -> bytes:
+    return b"\n".join(pkgutil.get_data(__name__, name) or b"" for name in ("resize.cu", "nms.cu"))
+
+
+def load(cache: Optional[Path]) -> cuda.Module:
+    """Raises `Refused` without NVRTC, unless the folder `cache` holds the kernels already."""
+    gpu = cuda.gpu(measure_free=False)
+    assert gpu
+    return nvrtc.load_module(source(), gpu.capability, cache)
+
+
+def _fields(kind: Any, names: str) -> List[Tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class ResizeJob(Structure):
+    _fields_ = (
+        _fields(c_void_p, "frames geometries planes")
+        + _fields(c_int, "geometry_bytes width height whole_pixels")
+        + _fields(c_float * 3, "fill")
+    )
+
+
+class Report(Structure):
+    _fields_ = _fields(c_void_p, "found geometries") + _fields(c_int, "geometry_bytes width height capacity")
+
+
+class SelectJob(Structure):
+    _fields_ = (
+        _fields(Report, "report")
+        + _fields(c_void_p, "boxes scores keys key_counts kept_columns")
+        + _fields(c_int, "box_count classes key_capacity max_per_class best_class_only class_agnostic")
+        + _fields(c_float, "score_threshold iou_threshold")
+    )
+
+
+class CollectJob(Structure):
+    _fields_ = (
+        _fields(Report, "report")
+        + _fields(c_void_p, "counts boxes scores columns")
+        + _fields(c_int, "count_type column_type classes max_per_class")
+        + _fields(c_float, "score_threshold")
+    )

@@ -1,0 +1,100 @@
+"""What every way of running a detector offers, and the plainest of them: NumPy around the network."""
+
+import time
+from typing import Any, Callable, Dict, List, Optional, Sequence
+
+import numpy as np
+
+from .. import nms
+from ..manifest import Batch, Manifest, Variant
+from ..preprocess import prepare
+from ..spec import Detection, Selection
+from .frames import host_frame
+
+Tensors = Dict[str, np.ndarray]
+Network = Callable[[Tensors], Tensors]
+
+
+class Pipeline:
+    """Runs one batch at a time, in two steps, so that a caller can do other work in between."""
+
+    batch: Batch
+
+    def start(self, pictures: Sequence[Any], detach: bool = False) -> None:
+        """Takes up to `batch.max` pictures. With `detach`, the caller may overwrite them once this returns."""
+        raise NotImplementedError
+
+    def finish(self) -> List[List[Detection]]:
+        raise NotImplementedError
+
+    def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
+        """Runs the pictures stage by stage, and gives each stage's seconds."""
+        raise NotImplementedError
+
+    def frame_buffer(self, width: int, height: int) -> np.ndarray:
+        return np.zeros((height, width, 3), np.uint8)
+
+    def twin(self) -> Optional["Pipeline"]:
+        """Another pipeline that can run while this one does, where that gains anything."""
+        return None
+
+
+class HostPipeline(Pipeline):
+    def __init__(self, network: Network, manifest: Manifest, variant: Variant, selection: Selection) -> None:
+        assert manifest.input and manifest.classes
+        self.batch = variant.batch
+        self._network, self._variant, self._selection = network, variant, selection
+        self._spec, self._classes = manifest.input, manifest.classes
+        self._own_nms = needs_own_nms(manifest, variant, selection)
+        self._found: List[List[Detection]] = []
+        self._seconds: Dict[str, float] = {}
+
+    def start(self, pictures: Sequence[Any], detach: bool = False) -> None:
+        started = time.perf_counter()
+        frames = [host_frame(picture) for picture in pictures]
+        planes = [prepare(self._spec, frame) for frame in frames]
+        planes += planes[-1:] * (self.batch.min - len(planes))
+        prepared = time.perf_counter()
+        outputs = by_role(self._variant, self._network({self._variant.inputs[0].name: np.stack(planes)}))
+        inferred = time.perf_counter()
+        self._found = [
+            nms.to_detections(self._choose(outputs, item), self._spec, self._classes, frame.shape[1], frame.shape[0])
+            for item, frame in enumerate(frames)
+        ]
+        self._seconds = {
+            "resize": prepared - started,
+            "network": inferred - prepared,
+            "nms": time.perf_counter() - inferred,
+        }
+
+    def finish(self) -> List[List[Detection]]:
+        return self._found
+
+    def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
+        self.start(pictures)
+        return self._seconds
+
+    def _choose(self, outputs: Tensors, item: int) -> nms.Chosen:
+        if self._own_nms:
+            return nms.select(outputs["boxes"][item], outputs["scores"][item], self._selection)
+        return chosen_by_graph(outputs, item, self._selection)
+
+
+def needs_own_nms(manifest: Manifest, variant: Variant, selection: Selection) -> bool:
+    """A graph's NMS cannot go below the threshold that is built into it, but the scores before it still come out."""
+    assert manifest.selection
+    return variant.nms == "none" or selection.score_threshold < manifest.selection.score_threshold
+
+
+def by_role(variant: Variant, outputs: Tensors) -> Tensors:
+    return {tensor.role: outputs[tensor.name] for tensor in variant.outputs if tensor.name in outputs}
+
+
+def chosen_by_graph(outputs: Tensors, item: int, selection: Selection) -> nms.Chosen:
+    """One picture's result of a graph's own NMS, with the threshold and the per-class cap that plugins lack."""
+    count = max(int(outputs["count"].reshape(-1)[item]), 0)
+    boxes, scores = outputs["detection_boxes"][item, :count], outputs["detection_scores"][item, :count]
+    columns = outputs["detection_classes"][item, :count].astype(int)
+    earlier_of_class = np.tril(columns[:, None] == columns, -1).sum(axis=1)
+    kept = ~(scores <= np.float32(selection.score_threshold)) & (earlier_of_class < selection.max_per_class)
+    return nms.Chosen(boxes[kept], scores[kept], columns[kept])

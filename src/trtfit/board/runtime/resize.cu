@@ -1,0 +1,129 @@
+// Resizes, pads and transposes uint8 frames into the network's input: `preprocess.prepare`, bit for bit.
+// The host works out which pixels each new pixel blends, so one kernel serves every interpolation.
+
+#define RESIZE_THREADS 256
+#define ROW_CACHE_WORDS 1536  // of 16 bytes: two rows of a 4K frame
+
+struct Frame {
+    const unsigned char* pixels;  // in host or GPU memory
+    long long row_stride, pixel_stride, channel_stride;
+};
+
+// One for each picture of a batch. The taps of each column follow it, then those of each row.
+struct Geometry {
+    int left, top, width, height;  // where the resized picture lies in the network's input
+    float picture_width, picture_height;
+    float scale_x, scale_y;  // picture pixels per input pixel
+};
+
+struct Tap {
+    int index;
+    float weight;
+};
+
+struct ResizeJob {
+    const Frame* frames;
+    const char* geometries;
+    float* planes;
+    int geometry_bytes;
+    int width, height;
+    int whole_pixels;
+    float fill[3];
+};
+
+// A frame in host memory crosses the bus at full speed only in wide, neighbouring reads, each made once.
+// So the rows that a block blends go to shared memory first, each keeping its place within a 16-byte word.
+template <int TAPS>
+__device__ void cache_rows(const unsigned char* (&rows)[TAPS], long long lowest, int bytes, uint4* cache) {
+    const int words = ROW_CACHE_WORDS / TAPS;
+    int skew[TAPS];
+    bool repeated[TAPS];
+    for (int tap = 0; tap < TAPS; tap++) {
+        skew[tap] = (unsigned long long)(rows[tap] + lowest) % 16;
+        repeated[tap] = tap > 0 && rows[tap] == rows[tap > 0 ? tap - 1 : 0];
+    }
+    for (int word = threadIdx.x; word * 16 < bytes + 16; word += RESIZE_THREADS) {
+        uint4 loaded[TAPS];
+        for (int tap = 0; tap < TAPS; tap++) {  // every load is under way before the first is waited for
+            const int at = word * 16 - skew[tap];
+            if (!repeated[tap] && at >= 0 && at + 16 <= bytes) loaded[tap] = *(const uint4*)(rows[tap] + lowest + at);
+        }
+        for (int tap = 0; tap < TAPS; tap++) {
+            const int at = word * 16 - skew[tap];
+            if (!repeated[tap] && at >= 0 && at + 16 <= bytes) cache[tap * words + word] = loaded[tap];
+        }
+    }
+    const unsigned char* cached = 0;
+    for (int tap = 0; tap < TAPS; tap++) {
+        if (!repeated[tap]) {
+            unsigned char* start = (unsigned char*)(cache + tap * words) + skew[tap];
+            // The ends that fill no whole word go byte by byte, so that nothing outside the frame is read.
+            const int head = (16 - skew[tap]) % 16, tail = (bytes + skew[tap]) % 16, thread = threadIdx.x;
+            const int at = thread < head ? thread : bytes - 1 - (thread - head);
+            if (thread < head + tail && at >= 0 && at < bytes) start[at] = rows[tap][lowest + at];
+            cached = start - lowest;
+        }
+        rows[tap] = cached;
+    }
+    __syncthreads();
+}
+
+// A block writes one row of one picture's three planes.
+template <int TAPS>
+__device__ void resize(const ResizeJob& job) {
+    __shared__ uint4 cache[ROW_CACHE_WORDS];
+    const Geometry* stored = (const Geometry*)(job.geometries + (long long)blockIdx.y * job.geometry_bytes);
+    const Geometry geometry = *stored;
+    const Tap* column_taps = (const Tap*)(stored + 1);
+    const int y = (int)blockIdx.x - geometry.top;
+    const bool row_inside = y >= 0 && y < geometry.height;
+
+    __shared__ Frame shared_frame;  // it lies in host memory too
+    if (row_inside && threadIdx.x < sizeof(Frame) / 8) {
+        ((long long*)&shared_frame)[threadIdx.x] = ((const long long*)(job.frames + blockIdx.y))[threadIdx.x];
+    }
+    __syncthreads();
+
+    Frame frame = {};
+    const unsigned char* rows[TAPS] = {};
+    float row_weights[TAPS] = {};
+    if (row_inside) {
+        frame = shared_frame;
+        for (int tap = 0; tap < TAPS; tap++) {
+            const Tap row = column_taps[(geometry.width + y) * TAPS + tap];
+            rows[tap] = frame.pixels + row.index * frame.row_stride;
+            row_weights[tap] = row.weight;
+        }
+        const long long across = ((long long)geometry.picture_width - 1) * frame.pixel_stride;
+        const long long through = 2 * frame.channel_stride;
+        const long long lowest = (across < 0 ? across : 0) + (through < 0 ? through : 0);
+        const long long bytes = (across < 0 ? -across : across) + (through < 0 ? -through : through) + 1;
+        if (bytes + 16 <= ROW_CACHE_WORDS / TAPS * 16) cache_rows<TAPS>(rows, lowest, (int)bytes, cache);
+    }
+
+    const long long plane = (long long)job.width * job.height;
+    float* out = job.planes + blockIdx.y * 3 * plane + (long long)blockIdx.x * job.width;
+    for (int column = threadIdx.x; column < job.width; column += RESIZE_THREADS) {
+        const int x = column - geometry.left;
+        float pixel[3] = {job.fill[0], job.fill[1], job.fill[2]};
+        if (row_inside && x >= 0 && x < geometry.width) {
+            pixel[0] = pixel[1] = pixel[2] = 0;
+            for (int across = 0; across < TAPS; across++) {
+                const Tap tap = column_taps[x * TAPS + across];
+                for (int channel = 0; channel < 3; channel++) {
+                    const long long at = tap.index * frame.pixel_stride + channel * frame.channel_stride;
+                    float blend = 0;
+                    for (int down = 0; down < TAPS; down++) blend += rows[down][at] * row_weights[down];
+                    pixel[channel] += blend * tap.weight;
+                }
+            }
+            for (int channel = 0; channel < 3; channel++) {
+                if (job.whole_pixels) pixel[channel] = fminf(fmaxf(floorf(pixel[channel] + 0.5f), 0), 255);
+            }
+        }
+        for (int channel = 0; channel < 3; channel++) out[channel * plane + column] = pixel[channel];
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) resize_2_taps(ResizeJob job) { resize<2>(job); }
+extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) resize_4_taps(ResizeJob job) { resize<4>(job); }

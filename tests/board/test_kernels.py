@@ -1,0 +1,138 @@
+"""The CUDA kernels against their NumPy references: on the GPU where there is one, else compiled for the CPU."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support.emulated_gpu import use_gpu
+
+from trtfit.board import cuda, nms, nvrtc
+from trtfit.board.errors import Refused
+from trtfit.board.preprocess import prepare
+from trtfit.board.runtime import kernels
+from trtfit.board.runtime.gpu_nms import Results, Selector
+from trtfit.board.runtime.gpu_resize import Resizer
+from trtfit.board.spec import Classes, InputSpec, Selection
+
+SPEC = InputSpec(20, 12)
+
+
+@pytest.fixture
+def module(monkeypatch, tmp_path):
+    module = use_gpu(monkeypatch, tmp_path)
+    with cuda.Current():
+        yield module
+
+
+def noise(height, width, channels=3):
+    return np.random.RandomState(width).randint(0, 256, (height, width, channels)).astype(np.uint8)
+
+
+def pinned(array):
+    copy = np.asarray(cuda.PinnedMemory(array.size)).reshape(array.shape)
+    copy[:] = array
+    return copy
+
+
+def resized(module, spec, pictures):
+    stream, shape = cuda.Stream(), (len(pictures), 3, spec.height, spec.width)
+    planes = cuda.DeviceMemory(4 * int(np.prod(shape)))
+    resizer = Resizer(module, stream, spec, planes.address, len(pictures))
+    resizer.take(pictures, len(pictures))
+    resizer.enqueue(len(pictures))
+    return stream.download(planes.address, shape, np.float32)
+
+
+@pytest.mark.parametrize("sampling", ["half_pixel", "asymmetric", "align_corners"])
+@pytest.mark.parametrize("interpolation", ["bilinear", "nearest", "bicubic"])
+def test_resize_equals_numpy_bit_for_bit(module, interpolation, sampling):
+    pictures = [noise(*size) for size in ((97, 131), (12, 20), (5, 3), (1, 1), (200, 2))]
+    for fit, whole_pixels in (("stretch", False), ("letterbox", True), ("corner", False)):
+        spec = SPEC._replace(interpolation=interpolation, sampling=sampling, fit=fit, whole_pixels=whole_pixels)
+        spec = spec._replace(fill=(1.5, 114, 7))
+        np.testing.assert_array_equal(resized(module, spec, pictures), [prepare(spec, one) for one in pictures])
+
+
+@pytest.mark.parametrize("memory", [np.array, pinned])
+def test_resize_reads_every_kind_of_view(module, memory):
+    frame, bgra = memory(noise(41, 67)), memory(noise(9, 33, 4))
+    views = [frame[..., ::-1], frame[3:30, 5:61], frame[::-1, ::-2], frame.transpose(1, 0, 2), bgra[..., 2::-1]]
+    views += [memory(noise(3, 30, 50)).transpose(1, 2, 0)] + [frame[:, start:] for start in range(1, 17)]
+    np.testing.assert_array_equal(resized(module, SPEC, views), [prepare(SPEC, view) for view in views])
+
+
+@pytest.mark.parametrize("width", [1280, 3840, 4090, 4091, 5000])
+def test_resize_takes_rows_on_both_sides_of_its_cache_size(module, width):
+    spec, picture = InputSpec(300, 3), pinned(noise(7, width))
+    np.testing.assert_array_equal(resized(module, spec, [picture])[0], prepare(spec, picture))
+
+
+def scene(kind, seed, count, classes):
+    random = np.random.RandomState(seed)
+    centres, sizes = random.uniform(-0.05, 1.05, (count, 2)), random.uniform(0.02, 0.4, (count, 2))
+    scores = random.uniform(0, 1, (count, classes)) ** 8
+    if kind == "crowded":
+        centres, scores = centres[random.randint(0, 5, count)] + random.normal(0, 0.03, (count, 2)), scores**0.1
+    elif kind == "tied":  # equal scores, equal boxes, and overlaps of exactly the threshold
+        centres, sizes, scores = np.round(centres * 4) / 4, np.round(sizes * 4) / 2, np.round(scores * 4) / 4
+    elif kind == "empty":
+        scores *= 0.25
+    elif kind == "broken":
+        sizes[::3] *= -1
+        sizes[::7, 0], centres[::11], scores[::13, 0] = np.inf, np.nan, np.nan
+    return np.hstack([centres - sizes / 2, centres + sizes / 2]).astype(np.float32), scores.astype(np.float32)
+
+
+def check_nms(module, scenes, selection):
+    spec, stream = InputSpec(32, 32, fit="letterbox"), cuda.Stream()
+    boxes, scores = (np.stack(part) for part in zip(*scenes))
+    classes = Classes(tuple(range(1, scores.shape[2] + 1)), tuple(map(str, range(scores.shape[2]))))
+    memory = [cuda.DeviceMemory(array.nbytes) for array in (boxes, scores)]
+    for block, array in zip(memory, (boxes, scores)):
+        stream.upload(block.address, array)
+    resizer = Resizer(module, stream, spec, 0, len(scenes))
+    resizer.take([noise(48, 64)] * len(scenes), len(scenes))
+    results = Results(resizer, spec, classes, selection.max_detections, len(scenes))
+    selector = Selector(module, stream, results, selection, memory[0].address, memory[1].address, scores.shape)
+    for _ in range(2):  # a run must leave nothing behind
+        selector.enqueue(len(scenes))
+    stream.wait()
+    for item in range(len(scenes)):
+        with np.errstate(invalid="ignore"):
+            expected = nms.to_detections(nms.select(boxes[item], scores[item], selection), spec, classes, 64, 48)
+        found = results.read(item)
+        assert [one[1:] for one in found] == [one[1:] for one in expected]
+        np.testing.assert_allclose([one.box for one in found], [one.box for one in expected], atol=1e-4)
+    return len(found)
+
+
+@pytest.mark.parametrize("kind", ["scattered", "crowded", "tied", "empty", "broken"])
+@pytest.mark.parametrize("best_class_only, class_agnostic", list(itertools.product([False, True], repeat=2)))
+def test_nms_equals_numpy(module, kind, best_class_only, class_agnostic):
+    scenes = [scene(kind, seed, 401, 5) for seed in range(2)]
+    for iou_threshold, max_per_class in ((0.5, 20), (0.3, 3), (None, 20)):
+        selection = Selection(0.25, iou_threshold, 20, max_per_class, best_class_only, class_agnostic)
+        assert (check_nms(module, scenes, selection) == 0) == (kind == "empty")
+
+
+def test_nms_has_no_cap_on_candidates(module):
+    assert check_nms(module, [scene("crowded", 0, 3000, 7)], Selection(0.0, 0.1, 300, 300)) > 50
+
+
+def test_nms_counts_a_class_beyond_one_detection_per_thread(module):
+    assert check_nms(module, [scene("scattered", 0, 400, 2)], Selection(0.0, 0.9, 600, 270)) > 300
+
+
+@pytest.fixture
+def compiler():
+    return nvrtc.find() or pytest.skip("NVRTC is not installed")
+
+
+def test_kernels_compile_for_the_oldest_gpu_that_nvrtc_knows(compiler):
+    image = compiler.compile(kernels.source(), (5, 3) if compiler.version < (13, 0) else (7, 5))
+    assert all(name in image for name in (b"resize_2_taps", b"find_candidates", b"suppress", b"collect"))
+
+
+def test_a_compile_error_carries_the_log(compiler):
+    with pytest.raises(Refused, match="no_such_name"):
+        compiler.compile(b"__global__ void broken() { no_such_name(); }", (7, 5))
