@@ -64,14 +64,24 @@ def power_mode(root: Path = ROOT) -> Optional[str]:
     return "{} ({})".format(number, name.group(1)) if name else str(number)
 
 
+def stock_target(found: Optional[Jetson]) -> Optional[Tuple[str, Optional[str]]]:
+    """A Jetson has its JetPack's TensorRT even where this Python, in a virtual environment, cannot see it."""
+    if found is None or found.jetpack is None:
+        return None
+    board, jetpack = found.board, found.jetpack
+    return (
+        jetpack.target,
+        board.name if board and board.first_jetpack <= jetpack.version <= board.last_jetpack else None,
+    )
+
+
 def target_for(library: adapter.Library, found: Optional[Jetson]) -> Tuple[str, Optional[str]]:
     """The library decides, since users upgrade TensorRT inside a JetPack."""
     if found is None or library.rtx:
         return library.target, None
-    board, jetpack = found.board, found.jetpack
-    if jetpack is not None and jetpack.tensorrt == library.line:
-        fits = board and board.first_jetpack <= jetpack.version <= board.last_jetpack
-        return jetpack.target, board.name if board and fits else None
+    board, stock = found.board, stock_target(found)
+    if stock and found.jetpack and found.jetpack.tensorrt == library.line:
+        return stock
     lines = [pack.tensorrt for pack in JETPACKS if board and board.first_jetpack <= pack.version <= board.last_jetpack]
     return library.target, board.name if board and lines[0] <= library.line <= lines[-1] else None
 
@@ -82,10 +92,7 @@ def this_target() -> Optional[Tuple[str, Optional[str]]]:
     try:
         return target_for(adapter.describe(adapter.import_tensorrt()), found)
     except Refused:
-        if found is None or found.jetpack is None:
-            return None
-        # A Jetson has TensorRT even where this Python, in a virtual environment, cannot see it.
-        return found.jetpack.target, found.board.name if found.board else None
+        return stock_target(found)
 
 
 def _device_tree(root: Path, name: str) -> str:

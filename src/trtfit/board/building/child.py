@@ -146,9 +146,10 @@ def _bind_to(parent: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def main(events: int, parent: int) -> None:
-    _bind_to(parent)
-    worker = _Worker(os.fdopen(events, "w"))
+def main(events: str, parent: str) -> None:
+    """Takes the numbers of the events' descriptor and of the parent process."""
+    _bind_to(int(parent))
+    worker = _Worker(os.fdopen(int(events), "w"))
     try:
         worker.send(result=worker.do(pickle.load(sys.stdin.buffer)))
     except _Failed as failed:

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Dict, NamedTuple, Optional, Tuple
 
-from .. import adapter, cuda
+from .. import adapter
 from ..jetson import Version, dotted
 
 
@@ -30,6 +30,8 @@ class Host(NamedTuple):
 
 def identify(measure_free: bool = False) -> Host:
     """Loads TensorRT and the driver into this process. The plugins are left out."""
+    from .. import cuda  # it loads NumPy, which the process that only watches a build can do without
+
     library, gpu = adapter.describe(adapter.import_tensorrt()), cuda.gpu(measure_free=False)
     if gpu is not None and measure_free and not gpu.integrated:  # on a Jetson, MemAvailable is the better figure
         gpu = cuda.gpu()

@@ -7,7 +7,6 @@ import pickle
 import selectors
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional
@@ -16,6 +15,7 @@ from ..machine import read
 from . import memory
 from .buildlog import Digest, LogFile
 from .gauges import Gauge
+from .launch import ending, python_command
 from .progress import Progress
 
 POLL_SECONDS = 0.02
@@ -24,9 +24,6 @@ QUIET_SECONDS = 15.0  # with no sign of work for this long, the status line says
 STALL_SECONDS = 600.0  # and after this long the child is stopped
 THRASH_SECONDS = 60.0  # how long a build that may swap may leave the machine without its reserve
 SWAPPING_PAGES = 256  # a second
-
-# The child finds its modules where this process does, which may be inside a zip.
-_START = "import sys; sys.path[:] = sys.argv[3:]; from {}.child import main; main(*map(int, sys.argv[1:3]))"
 
 
 class Failure(NamedTuple):
@@ -58,11 +55,9 @@ class Supervisor:
         if frugal:  # freed blocks go back to the system at once
             environment.update(MALLOC_ARENA_MAX="1", MALLOC_MMAP_THRESHOLD_="65536", MALLOC_TRIM_THRESHOLD_="65536")
         reader, writer = os.pipe()
-        paths = [os.path.abspath(path) for path in sys.path]
         with open(reader, "rb", buffering=0) as events, open(writer, "wb") as theirs:
             child = subprocess.Popen(
-                [sys.executable, "-c", _START.format(__name__.rpartition(".")[0]), str(writer), str(os.getpid())]
-                + paths,
+                python_command("building.child", "main", str(writer), str(os.getpid())),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -213,12 +208,7 @@ class _Watch:
         elif status == -signal.SIGKILL:
             kind, reason = "memory", "killed at {} MB, as the kernel does when memory runs out".format(self._peak)
         else:
-            how = (
-                "signal " + signal.Signals(-status).name
-                if -signal.SIGRTMIN < status < 0
-                else "status {}".format(status)
-            )
-            kind, reason = "crash", "TensorRT's process ended with " + how
+            kind, reason = "crash", "TensorRT's process ended with " + ending(status)
         if kind in ("parse", "build", "crash", "refused"):
             if self._digest.lacks_memory(reason):
                 kind, reason = "memory", "TensorRT could not allocate memory"
