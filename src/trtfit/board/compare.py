@@ -1,6 +1,6 @@
 """Says where two models' answers part. `convert` holds the graph to the original with it, and `build` the engine."""
 
-from typing import NamedTuple, Optional, Tuple
+from typing import NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -48,11 +48,13 @@ def before_nms(
     return None
 
 
-def after_nms(expected: Chosen, actual: Chosen, selection: Selection, tolerance: Tolerance) -> Optional[str]:
-    """Pairs up detections. None if each has a partner, or lacks one only through a tie."""
+def after_nms(
+    expected: Chosen, actual: Chosen, selection: Selection, tolerance: Tolerance, window: Sequence[float] = (0, 0, 1, 1)
+) -> Optional[str]:
+    """Pairs up the detections in the picture's `window`. None if each has a partner, or lacks one only through a tie."""
     if not np.isfinite(actual.scores).all():
         return "a detection's score is not a number"
-    expected, actual = _visible(expected), _visible(actual)
+    expected, actual = _visible(expected, window), _visible(actual, window)
     alike = (
         (expected.columns[:, None] == actual.columns)
         & (np.abs(expected.scores[:, None] - actual.scores) <= tolerance.score)
@@ -75,9 +77,9 @@ def after_nms(expected: Chosen, actual: Chosen, selection: Selection, tolerance:
     return None
 
 
-def _visible(chosen: Chosen) -> Chosen:
+def _visible(chosen: Chosen, window: Sequence[float]) -> Chosen:
     """Models differ in whether they clip their detections; users only ever see clipped ones."""
-    boxes = np.clip(chosen.boxes, 0, 1)
+    boxes = np.clip(chosen.boxes, list(window[:2]) * 2, list(window[2:]) * 2)
     shown = ~(boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
     return Chosen(boxes[shown], chosen.scores[shown], chosen.columns[shown])
 

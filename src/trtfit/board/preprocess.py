@@ -28,12 +28,18 @@ def place(spec: InputSpec, width: int, height: int) -> Placement:
     return Placement((spec.width - new_width) // 2, (spec.height - new_height) // 2, new_width, new_height)
 
 
+def window(spec: InputSpec, width: int, height: int) -> Tuple[float, float, float, float]:
+    """The box that a picture of this size fills, in fractions of the network's input."""
+    left, top, new_width, new_height = place(spec, width, height)
+    return left / spec.width, top / spec.height, (left + new_width) / spec.width, (top + new_height) / spec.height
+
+
 def prepare(spec: InputSpec, picture: np.ndarray) -> np.ndarray:
     """An RGB picture [h, w, 3] as the emitted graph takes it: float32 [3, height, width], RGB, 0..255."""
     left, top, width, height = place(spec, picture.shape[1], picture.shape[0])
-    rows = sum(picture[at] * weight[:, None, None] for at, weight in _taps(spec, picture.shape[0], height))
+    rows = sum(picture[at] * weight[:, None, None] for at, weight in taps(spec, picture.shape[0], height))
     rows = np.asarray(rows)
-    pixels = np.asarray(sum(rows[:, at] * weight[:, None] for at, weight in _taps(spec, picture.shape[1], width)))
+    pixels = np.asarray(sum(rows[:, at] * weight[:, None] for at, weight in taps(spec, picture.shape[1], width)))
     if spec.whole_pixels:
         pixels = np.clip(np.floor(pixels + 0.5), 0, 255)
     planes = np.empty((3, spec.height, spec.width), np.float32)
@@ -55,7 +61,7 @@ def to_picture(spec: InputSpec, boxes: np.ndarray, width: int, height: int) -> n
     return np.clip(pixels * ([width / placed.width, height / placed.height] * 2), 0, [width, height] * 2)
 
 
-def _taps(spec: InputSpec, size: int, new_size: int) -> List[Tuple[np.ndarray, np.ndarray]]:
+def taps(spec: InputSpec, size: int, new_size: int) -> List[Tuple[np.ndarray, np.ndarray]]:
     """Along one axis, the source pixels of each new pixel and their weights."""
     # In float32 like the frameworks, since a last-bit difference picks another pixel in nearest mode.
     index, half = np.arange(new_size, dtype=np.float32), np.float32(0.5)

@@ -40,7 +40,8 @@ class Builder:
 
     def reshape(self, value: ir.Value, *shape: int) -> ir.Value:
         """A 0 keeps that axis. Give every other size: TensorRT 8.0 can fail on a -1."""
-        return self.op("Reshape", value, integers(*shape))
+        stated = {"allowzero": 0} if self.graph.opset_imports[""] >= 14 else {}  # TensorRT 8.4 has no default
+        return self.op("Reshape", value, integers(*shape), **stated)
 
     def slice(self, value: ir.Value, axis: int, start: int, stop: int) -> ir.Value:
         return self.op("Slice", value, integers(start), integers(stop), integers(axis))

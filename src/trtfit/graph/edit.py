@@ -66,3 +66,12 @@ def tidy(model: ir.Model) -> None:
     """Drops dead nodes and weights, and makes every name unique."""
     RemoveUnusedNodesPass()(model)
     NameFixPass()(model)
+
+
+def expose(graph: ir.Graph, value: ir.Value, name: str, dtype: ir.DataType, shape: Sequence[int | str]) -> ir.Value:
+    """Declares `value` for use as an input or output, and moves any other value of that name aside."""
+    for other in (*graph.inputs, *graph.initializers.values(), *(made for node in graph for made in node.outputs)):
+        if other.name == name and other is not value:
+            other.name = f"source/{name}"
+    value.name, value.type, value.shape = name, ir.TensorType(dtype), ir.Shape(shape)
+    return value

@@ -1,6 +1,7 @@
 """Runs graphs in ONNX Runtime, as written."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -18,7 +19,8 @@ class CannotRun(Refused):
 
 
 class Session:
-    def __init__(self, model: ir.Model | onnx.ModelProto, threads: int = 0) -> None:
+    def __init__(self, model: ir.Model | onnx.ModelProto, threads: int = 0, folder: Path | None = None) -> None:
+        """`folder` is where the model's external weights lie."""
         proto = ir.to_proto(model) if isinstance(model, ir.Model) else model
         proto.ir_version = min(proto.ir_version, _NEWEST_IR_VERSION)
         options = onnxruntime.SessionOptions()
@@ -27,6 +29,8 @@ class Session:
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if folder is not None:
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
         data = proto.SerializeToString()
         del proto
         try:

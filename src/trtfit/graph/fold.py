@@ -114,20 +114,23 @@ class _Folder:
             for value in outputs:
                 value.shape = None  # declared shapes go stale when users edit the input's
             nodes.infer(node, self._opsets)
-        results = nodes.compute(node, self._opsets) if standard and self._foldable(node) else None
+        runnable = standard and (
+            not subgraphs(old) or old.op_type == "Loop" and self._constant_loop(old, operands, scope)
+        )
+        results = nodes.compute(node, self._opsets) if runnable and self._foldable(node) else None
         if results is None:
             self._nodes.append(node)
             return node.outputs
         _detach(node)
         self._element_budget -= sum(data.size for data in results)
-        return [self._constant(ir.tensor(data), value.name) for data, value in zip(results, outputs, strict=True)]
+        return [self._constant(ir.Tensor(data), value.name) for data, value in zip(results, outputs, strict=True)]
 
     def _without_running(self, old: ir.Node, operands: list[ir.Value | None], scope: _Scope) -> list[ir.Value] | None:
         first = operands[0] if operands else None
         if old.op_type == "Constant":
             tensor = None if "sparse_value" in old.attributes else ir.convenience.get_const_tensor(old.outputs[0])
             return None if tensor is None else [self._constant(tensor, self._name(old.outputs[0]))]
-        if old.op_type == "Loop":
+        if old.op_type == "Loop" and not self._constant_loop(old, operands, scope):
             return self._unroll(old, operands, scope)
         if first is None:
             return None
@@ -141,8 +144,15 @@ class _Folder:
             if all(isinstance(size, int) and size >= 0 for size in sizes):
                 data = np.array(sizes, np.int64)
                 data = data if old.op_type == "Shape" else np.array(data.prod())
-                return [self._constant(ir.tensor(data), self._name(old.outputs[0]))]
+                return [self._constant(ir.Tensor(data), self._name(old.outputs[0]))]
         return None
+
+    def _constant_loop(self, loop: ir.Node, operands: list[ir.Value | None], scope: _Scope) -> bool:
+        """Whether it can be run whole, which is much quicker than unrolling. Before opset 11, a range is such a Loop."""
+        body, trips = loop.attributes["body"].as_graph(), constant(operands[0])
+        short = trips is not None and trips.item() * len(body) <= MAX_UNROLLED_NODES * 10
+        flat = not any(subgraphs(node) for node in body)
+        return short and flat and all(self._find(value, scope).const_value is not None for value in reads(loop))
 
     def _unroll(self, loop: ir.Node, operands: list[ir.Value | None], scope: _Scope) -> list[ir.Value] | None:
         """The Loop's outputs; None, with nothing added, if its length depends on the data or is too great."""
@@ -159,7 +169,7 @@ class _Folder:
             if self._unroll_budget < 0:
                 going = None
                 break
-            counters = [self._constant(ir.tensor(data), self._fresh("loop")) for data in (np.array(index), going)]
+            counters = [self._constant(ir.Tensor(data), self._fresh("loop")) for data in (np.array(index), going)]
             again, *results = self._inline(body, [*counters, *carried], scope)
             carried, index = results[: len(carried)], index + 1
             scans.append(results[len(carried) :])
@@ -174,7 +184,7 @@ class _Folder:
 
     def _stack(self, steps: Sequence[ir.Value]) -> ir.Value:
         if self._opsets[""] >= 13:
-            axes = self._constant(ir.tensor(np.array([0], np.int64)), self._fresh("axes"))
+            axes = self._constant(ir.Tensor(np.array([0], np.int64)), self._fresh("axes"))
             rows = [self._add("Unsqueeze", [step, axes]) for step in steps]
         else:
             rows = [self._add("Unsqueeze", [step], axes=[0]) for step in steps]
@@ -191,7 +201,9 @@ class _Folder:
         return ir.AttrGraph(attribute.name, self._graph(body, [self._like(value) for value in body.inputs], scope))
 
     def _foldable(self, node: ir.Node) -> bool:
-        if node.op_type.startswith(_NEVER_FOLDED) or subgraphs(node) or not all(value.name for value in node.outputs):
+        if any(each.op_type.startswith(_NEVER_FOLDED) for each in _with_inner(node)) or not all(
+            value.name for value in node.outputs
+        ):
             return False
         tensors = [value.const_value for value in reads(node)]
         if any(tensor is None for tensor in tensors):
@@ -216,10 +228,12 @@ class _Folder:
         return name
 
 
+def _with_inner(node: ir.Node) -> list[ir.Node]:
+    return [node, *(inner for graph in subgraphs(node) for inner in graph.all_nodes())]
+
+
 def _detach(node: ir.Node) -> None:
     """So that a discarded node no longer counts as a consumer."""
-    for index in range(len(node.inputs)):
-        node.replace_input_with(index, None)
-    for graph in subgraphs(node):
-        for inner in graph:
-            _detach(inner)
+    for each in _with_inner(node):
+        for index in range(len(each.inputs)):
+            each.replace_input_with(index, None)

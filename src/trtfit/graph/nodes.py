@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from .edit import static_shape
+from .edit import reads, static_shape
 from .evaluate import CannotRun, Session
 
 _SHAPE_DATA = 64  # inputs up to this many elements may be shapes, axes or scales
@@ -41,7 +41,7 @@ def infer(node: ir.Node, opsets: dict[str, int]) -> None:
 
 def compute(node: ir.Node, opsets: dict[str, int]) -> list[np.ndarray] | None:
     """The outputs of a node whose inputs are all constant; None if it cannot be run."""
-    feeds = {value.name or "": value.const_value.numpy() for value in node.inputs if value and value.const_value}
+    feeds = {value.name or "": value.const_value.numpy() for value in reads(node) if value.const_value is not None}
     shape = static_shape(node.outputs[0])
     if node.op_type in _RESHAPES and shape is not None:  # most folded nodes are these, and need no session
         data = next(iter(feeds.values()))

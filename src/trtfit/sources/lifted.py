@@ -7,7 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ..board.manifest import Claim
-from ..detector import Answer, Detector, Original
+from ..board.nms import Chosen
+from ..detector import Detector, Original
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ class Hints:
 
 
 @dataclass(frozen=True)
+class Rehearsal:
+    """What a model's own post-processing makes of made-up trunk outputs."""
+
+    raw: list[np.ndarray]
+    chosen: Chosen
+    window: tuple[float, float, float, float]  # see `preprocess.window`
+
+
+@dataclass(frozen=True)
 class Lifted:
     """A detector, and the means to prove it. Its selection is the model's own, or its family's."""
 
@@ -33,8 +43,7 @@ class Lifted:
     original: Original
     claims: tuple[Claim, ...] = ()  # those marked "proved" are shown only once verification has passed
     graph: ir.Model | None = None  # the whole model as it was read, where it is ONNX, to say what was wrong with it
-    # Where the model holds its own NMS: runs its post-processing alone on crowded, made-up head outputs.
-    rehearse: Callable[[np.random.Generator], tuple[list[np.ndarray], Answer]] | None = None
+    rehearse: Callable[[np.random.Generator], list[Rehearsal]] | None = None  # where the model holds its own NMS
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,80 @@
+"""`trtfit convert`."""
+
+import argparse
+import re
+from pathlib import Path
+
+from ..board.bundle import open_bundle
+from .summary import print_summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "model", type=Path, help="ONNX, a TensorFlow frozen graph, SavedModel or .tar.gz, or a Darknet .cfg or .weights"
+    )
+    add("-o", "--output", type=Path, required=True, metavar="BUNDLE", help="the folder to write")
+    add("--target", help="such as jetpack-4.6 or trt-10.3; `trtfit targets` lists them (default: this machine's)")
+    add("--board", help="such as nano or xavier-nx")
+    add("--for", dest="consumer", metavar="CONSUMER", help="jetson-inference, deepstream, triton or frigate")
+    add("--nms", choices=("efficient", "batched", "plain", "none"), help="default: the target's best")
+    add("--images", type=Path, metavar="DIR", help="your own pictures, to verify on and to calibrate INT8 with")
+    add("--labels", type=Path, metavar="FILE", help=".pbtxt, .names, .txt or JSON (default: the one beside the model)")
+    add("--size", type=_size, metavar="WxH", help="for a model that takes any size")
+    add("--batch", type=_batch, metavar="N", help="N, or MIN:OPT:MAX for a dynamic batch (default: 1)")
+    add("--precision", type=str.lower, choices=("fp32", "fp16", "int8"), help="default: fp32")
+    add(
+        "--max-loss",
+        type=float,
+        metavar="PERCENT",
+        help="what lower precision may lose of the detections (default: 10)",
+    )
+    add("--score-threshold", type=float, metavar="X", help="default: the model's own, but at least 0.25")
+    add("--iou-threshold", type=float, metavar="X", help="default: the model's own, else its family's")
+    add("--weights", type=Path, metavar="FILE", help="the other half of a Darknet pair, if it is not beside the first")
+
+    unstated = parser.add_argument_group("what a model file may not state (default: its metadata, else its family's)")
+    add = unstated.add_argument
+    add("--head", help="the family, where the outputs fit more than one")
+    add("--channels", type=str.lower, choices=("rgb", "bgr"))
+    add("--mean", type=_triple, metavar="A,B,C", help="the network takes (pixel - mean) / std, with pixels in 0..255")
+    add("--std", type=_triple, metavar="A,B,C")
+    add(
+        "--fit",
+        choices=("stretch", "letterbox", "corner"),
+        help="letterbox centres the picture; corner pads right and below",
+    )
+    add("--fill", type=float, metavar="GREY", help="the padding, from 0 to 255")
+    add("--best-class", dest="best_class_only", action="store_const", const=True, help="report a box's best class only")
+    add("--every-class", dest="best_class_only", action="store_const", const=False, help="report all of its classes")
+
+
+def main(args: argparse.Namespace) -> int:
+    from ..conversion import convert
+
+    given = {name: value for name, value in vars(args).items() if value is not None and name != "main"}
+    print_summary(open_bundle(convert(**given)))
+    return 0
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text)
+    if match is None:
+        raise argparse.ArgumentTypeError("give width and height, such as 640x480")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _batch(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,9}(:[0-9]{1,9}:[0-9]{1,9})?", text):
+        raise argparse.ArgumentTypeError("give N, or MIN:OPT:MAX such as 1:8:8")
+    return (tuple(map(int, text.split(":"))) * 3)[:3]
+
+
+def _triple(text: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, text.split(",")))
+    except ValueError:
+        numbers = ()
+    if len(numbers) not in (1, 3):
+        raise argparse.ArgumentTypeError("give one number, or three with commas between")
+    return (numbers * 3)[:3]

@@ -1,0 +1,57 @@
+"""The graphs of a detector's bundle, and how they are stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import onnx_ir as ir
+
+from ..board.bundle import MODEL
+from ..board.manifest import Batch, Variant
+from ..graph.saving import save, save_beside, weight_bytes
+from ..lower import nms
+from ..lower.nms.stage import Task
+from ..packing.contents import OWN_MEANINGS, Meanings, variant_of
+
+_WORTH_SHARING = 16 << 20  # bytes of weights; under this, a file that stands alone is worth more than the space
+
+
+@dataclass(frozen=True)
+class Graph:
+    model: ir.Model
+    form: str
+    task: Task
+    precision: str | None = None  # where it is written into the graph
+    consumer: str | None = None
+    meanings: Meanings = field(default_factory=lambda: OWN_MEANINGS)
+
+
+def runtime_graphs(network: ir.Model, single: ir.Model | None, form: str, task: Task) -> list[Graph]:
+    """The chosen form, the form with no plugin, and that again for one picture where the batch allows none so small."""
+    graphs = [Graph(nms.with_nms(network, each, task), each, task) for each in dict.fromkeys([form, "none"])]
+    return graphs if single is None else [*graphs, Graph(single, "none", replace(task, batch=Batch()))]
+
+
+def store(folder: Path, graphs: Sequence[Graph]) -> tuple[Variant, ...]:
+    """Writes the graphs, the first as model.onnx."""
+    first, *others = graphs
+    shared = first.task.target.tensorrt.external_weights and weight_bytes(first.model) > _WORTH_SHARING
+    save(first.model, folder / MODEL, [graph.model for graph in others] if shared else [])
+    variants = []
+    for graph in graphs:
+        file = MODEL if graph is first else _file_name(graph, first)
+        if graph is not first:
+            (save_beside if shared else save)(graph.model, folder / file)
+        variant = variant_of(graph.model, file, graph.form, graph.task.batch, graph.meanings)
+        variant = variant._replace(precision=graph.precision, consumer=graph.consumer)
+        if variant.plugins and not graph.consumer:
+            variant = variant._replace(nms_stage=f"stage-{graph.form}.onnx")
+            save(nms.stage_of(graph.model), folder / f"stage-{graph.form}.onnx")
+        variants.append(variant)
+    return tuple(variants)
+
+
+def _file_name(graph: Graph, first: Graph) -> str:
+    batch = ["batch-1"] if graph.task.batch != first.task.batch else []
+    precision = [graph.precision or "float"] if graph.precision != first.precision else []
+    return "-".join(["nms", graph.form, *batch, *precision]) + ".onnx"

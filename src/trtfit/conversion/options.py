@@ -1,0 +1,50 @@
+"""What the user asked of `convert`, checked before any work is done."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..board.errors import BadInput
+from ..board.manifest import Batch
+from ..sources.lifted import Hints
+from ..targets import Target
+
+PRECISIONS = ("fp32", "fp16", "int8")
+MAX_BATCH = 256
+MAX_SIDE = 8192
+
+
+@dataclass(frozen=True)
+class Options:
+    model: Path
+    target: Target
+    hints: Hints
+    consumer: str | None
+    nms: str | None
+    images: Path | None
+    labels: Path | None
+    batch: Batch | None
+    precision: str
+    max_loss: float
+    score_threshold: float | None
+    iou_threshold: float | None
+
+    def __post_init__(self) -> None:
+        for path in self.inputs:
+            if not path.exists():
+                raise BadInput(f"{path} does not exist.")
+        for flag, value in (("--score-threshold", self.score_threshold), ("--iou-threshold", self.iou_threshold)):
+            if value is not None and not 0 <= value < 1:
+                raise BadInput(f"{flag} is {value}; give a number from 0 to under 1.")
+        if self.precision not in PRECISIONS:
+            raise BadInput(f"--precision is {self.precision!r}; choose from {', '.join(PRECISIONS)}.")
+        if not 0 <= self.max_loss <= 100:
+            raise BadInput(f"--max-loss is {self.max_loss}; give a percentage from 0 to 100.")
+        if self.batch and not 1 <= self.batch.min <= self.batch.opt <= self.batch.max <= MAX_BATCH:
+            raise BadInput(f"--batch takes N or MIN:OPT:MAX, in rising order and from 1 to {MAX_BATCH}.")
+        if self.hints.size and not all(1 <= side <= MAX_SIDE for side in self.hints.size):
+            raise BadInput(f"--size takes WxH, each from 1 to {MAX_SIDE}.")
+
+    @property
+    def inputs(self) -> list[Path]:
+        given = (self.model, self.images, self.labels, self.hints.weights)
+        return [Path(path) for path in given if path is not None]

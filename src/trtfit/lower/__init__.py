@@ -1,0 +1,1 @@
+"""A Detector and a target in, ONNX graphs out."""

@@ -1,0 +1,70 @@
+"""The graph from pixels to boxes and scores: the `none` form, and the start of every other."""
+
+import numpy as np
+import onnx_ir as ir
+
+from .. import rules
+from ..board.manifest import FP32_PREFIX, Batch, Repair
+from ..board.spec import InputSpec
+from ..detector import Detector
+from ..graph import nodes
+from ..graph.builder import Builder, integers
+from ..graph.edit import cut, expose, tidy
+from ..targets import Target
+from .batch import rebatch
+
+FLOAT = ir.DataType.FLOAT
+_IR_VERSIONS = ((11, 6), (14, 7), (18, 8), (20, 9))  # the last opset of each; old parsers warn of newer ones
+
+
+def batch_axis(batch: Batch) -> int | str:
+    return "batch" if batch.dynamic else batch.max
+
+
+def lower_network(detector: Detector, target: Target, batch: Batch) -> tuple[ir.Model, list[Repair]]:
+    """Takes "picture" [B, 3, H, W] as RGB 0..255; gives "boxes" [B, N, 4] and "scores" [B, N, C]."""
+    source = detector.trunk.graph
+    model, repairs = rules.repair(cut(detector.trunk, list(source.inputs), list(source.outputs)), target)
+    if batch != Batch():
+        model = rebatch(model, batch)
+    graph, spec, axis = model.graph, detector.input, batch_axis(batch)
+    trunk_nodes = set(graph)
+
+    picture = expose(graph, ir.Value(), "picture", FLOAT, [axis, 3, spec.height, spec.width])
+    graph.inputs[0].replace_all_uses_with(_normalise(Builder(graph, "input/"), picture, spec))
+    graph.inputs[0] = picture
+
+    build = Builder(graph, FP32_PREFIX + "decode/")
+    boxes, scores = detector.head.decode(build, list(graph.outputs))
+    outputs = [build.op("Identity", value) if value.uses() else value for value in (boxes, scores)]
+    graph.outputs[:] = outputs
+    graph.sort()
+    for node in graph:
+        if node not in trunk_nodes:
+            nodes.infer(node, model.opset_imports)
+    assert outputs[1].shape is not None
+    rows = outputs[1].shape[1]
+    assert isinstance(rows, int)
+    expose(graph, outputs[0], "boxes", FLOAT, [axis, rows, 4])
+    expose(graph, outputs[1], "scores", FLOAT, [axis, rows, len(detector.classes.ids)])
+    finish(model)
+    return model, repairs
+
+
+def finish(model: ir.Model) -> None:
+    """Makes a graph ready to be written."""
+    tidy(model)
+    used = {node.domain for node in model.graph.all_nodes()} | {""}
+    for domain in set(model.opset_imports) - used:
+        del model.opset_imports[domain]
+    model.ir_version = next((version for last, version in _IR_VERSIONS if model.opset_imports[""] <= last), 10)
+    model.producer_name = "trtfit"
+
+
+def _normalise(build: Builder, picture: ir.Value, spec: InputSpec) -> ir.Value:
+    if spec.channels == "bgr":
+        picture = build.op("Gather", picture, integers(2, 1, 0), axis=1)
+    for op_type, values, neutral in (("Mul", spec.scale, 1), ("Add", spec.offset, 0)):
+        if any(value != neutral for value in values):
+            picture = build.op(op_type, picture, np.array(values, np.float32).reshape(1, 3, 1, 1))
+    return picture

@@ -1,0 +1,81 @@
+"""The NMS forms: which one a target gets, and the graph with it."""
+
+import onnx_ir as ir
+
+from ...board.errors import BadInput
+from ...board.manifest import FP32_PREFIX, Claim
+from ...graph.builder import Builder
+from ...graph.edit import cut, expose
+from ..network import FLOAT, batch_axis, finish
+from . import batched, efficient, plain
+from .stage import PLUGIN_DOMAIN, Detections, Task
+
+FORMS = ("efficient", "batched", "plain", "none")
+_IN_GRAPH = {"efficient": efficient, "batched": batched, "plain": plain}
+
+
+def choose(task: Task, wanted: str | None) -> str:
+    """The wanted form, or the target's best that can do the task."""
+    usable = [form for form in task.target.tensorrt.nms_forms if _obstacle(form, task) is None]
+    if wanted is not None and wanted not in usable:
+        reason = _obstacle(wanted, task) if wanted in FORMS else "there is no such form"
+        raise BadInput(f"--nms {wanted} cannot be used for {task.target}: {reason}. Use {' or '.join(usable)}.")
+    return wanted or usable[0]
+
+
+def candidates(form: str, task: Task) -> int | None:
+    """How many candidates above the score threshold the form is sure to consider; None for all."""
+    return _IN_GRAPH[form].candidates(task) if form in _IN_GRAPH else None
+
+
+def approximations(form: str, task: Task) -> list[Claim]:
+    cap, selection, notes = candidates(form, task), task.selection, []
+    per_class = form == "batched"
+    if cap is not None and cap < task.rows * (1 if per_class or selection.best_class_only else task.classes):
+        notes.append(
+            f"`{form}` NMS considers the best {cap} candidates {'of each class' if per_class else 'of a picture'}"
+        )
+    if form == "plain" and selection.iou_threshold is not None:
+        notes.append(f"`plain` NMS follows chains of suppression up to {plain.ROUNDS} boxes long")
+    if form in ("efficient", "batched") and selection.max_per_class < selection.max_detections:
+        notes.append(
+            f"the plugin has no cap per class: trtfit's runtime applies the model's {selection.max_per_class} to the "
+            f"best {selection.max_detections} detections"
+        )
+    return [Claim("approximate", text) for text in notes]
+
+
+def emit(form: str, graph: ir.Graph, boxes: ir.Value, scores: ir.Value, task: Task) -> Detections:
+    """Appends the form to `graph`, and declares its four results."""
+    found: Detections = _IN_GRAPH[form].emit(Builder(graph, FP32_PREFIX + "nms/"), boxes, scores, task)
+    graph.opset_imports[PLUGIN_DOMAIN] = 1
+    axis = batch_axis(task.batch)
+    expose(graph, found.count, "num_detections", ir.DataType.INT32, [axis] if found.flat_count else [axis, 1])
+    expose(graph, found.boxes, "detection_boxes", FLOAT, [axis, found.size, 4])
+    expose(graph, found.scores, "detection_scores", FLOAT, [axis, found.size])
+    expose(graph, found.classes, "detection_classes", found.class_type, [axis, found.size])
+    return found
+
+
+def with_nms(network: ir.Model, form: str, task: Task) -> ir.Model:
+    """A copy of the network that gives detections too. Boxes and scores stay outputs, so that engines can be proved."""
+    model = cut(network, list(network.graph.inputs), list(network.graph.outputs))
+    if form != "none":
+        boxes, scores = model.graph.outputs
+        model.graph.outputs[:0] = emit(form, model.graph, boxes, scores, task)[:4]
+    finish(model)
+    return model
+
+
+def stage_of(model: ir.Model) -> ir.Model:
+    """The NMS stage alone, from "boxes" and "scores" to the detections."""
+    outputs = list(model.graph.outputs)
+    stage = cut(model, outputs[4:], outputs[:4])
+    finish(stage)
+    return stage
+
+
+def _obstacle(form: str, task: Task) -> str | None:
+    if form not in task.target.tensorrt.nms_forms:
+        return "its stock library has no such plugin"
+    return _IN_GRAPH[form].obstacle(task) if form in _IN_GRAPH else None

@@ -1,0 +1,46 @@
+"""The files of a bundle."""
+
+from pathlib import Path
+
+import onnx_ir as ir
+
+from ..board import __version__
+from ..board import manifest as manifests
+from ..board.bundle import MANIFEST, sha256
+from ..board.manifest import Batch, Manifest, Tensor, Variant
+from ..lower.nms.stage import PLUGIN_DOMAIN
+from .pyz import write_pyz
+
+# Role, layout and units of the tensors that trtfit's own graphs have.
+OWN_MEANINGS = {
+    "picture": ("picture", "nchw rgb", "0..255"),
+    "boxes": ("boxes", "xyxy", "fraction"),
+    "scores": ("scores", "", "0..1"),
+    "num_detections": ("count", "", ""),
+    "detection_boxes": ("detection_boxes", "xyxy", "fraction"),
+    "detection_scores": ("detection_scores", "", "0..1"),
+    "detection_classes": ("detection_classes", "", "column"),
+}
+Meanings = dict[str, tuple[str, str, str]]
+
+
+def variant_of(model: ir.Model, file: str, nms: str, batch: Batch, meanings: Meanings = OWN_MEANINGS) -> Variant:
+    """Tensors that `meanings` does not name are "raw"."""
+
+    def tensor(value: ir.Value) -> Tensor:
+        role, layout, units = meanings.get(value.name or "", ("raw", "", ""))
+        shape = tuple(size if isinstance(size, int) else -1 for size in value.shape or ())
+        return Tensor(value.name or "", role, (value.dtype or ir.DataType.FLOAT).numpy().name, shape, layout, units)
+
+    graph = model.graph
+    plugins = tuple(node.op_type for node in graph if node.domain == PLUGIN_DOMAIN)
+    return Variant(file, nms, tuple(map(tensor, graph.inputs)), tuple(map(tensor, graph.outputs)), batch, None, plugins)
+
+
+def seal(folder: Path, manifest: Manifest) -> Manifest:
+    """Adds the runtime, and last the manifest with the hash of every file."""
+    write_pyz(folder / "trtfit.pyz")
+    hashes = {path.relative_to(folder).as_posix(): sha256(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+    manifest = manifest._replace(hashes=hashes, trtfit=__version__)
+    (folder / MANIFEST).write_text(manifests.dumps(manifest), encoding="utf-8")
+    return manifest

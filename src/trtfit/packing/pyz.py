@@ -1,0 +1,33 @@
+"""`trtfit.pyz`: the board package as one file that Python 3.6 runs, or imports from."""
+
+import zipfile
+from pathlib import Path
+
+_BOARD = Path(__file__).parents[1] / "board"
+_MAIN = """\
+import sys
+
+from trtfit.board import commands
+
+if __name__ == "__main__":
+    sys.exit(commands.dispatch("trtfit.pyz", commands.COMMANDS))
+"""
+_API = """\
+from .board import __version__
+from .board.api import build, load
+from .board.errors import BadInput, Refused, TrtfitError
+from .board.spec import Detection
+"""
+
+
+def write_pyz(path: Path) -> None:
+    members = {"__main__.py": _MAIN.encode(), "trtfit/__init__.py": _API.encode()}
+    for file in sorted(_BOARD.rglob("*")):
+        if file.is_file() and "__pycache__" not in file.parts:
+            members[f"trtfit/board/{file.relative_to(_BOARD).as_posix()}"] = file.read_bytes()
+    with path.open("wb") as stream:
+        stream.write(b"#!/usr/bin/env python3\n")
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, data in members.items():  # undated, so that the same trtfit writes the same bytes
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    path.chmod(0o755)

@@ -1,0 +1,52 @@
+"""`report.html`: one page that needs no other file, with what was found, changed and proved."""
+
+import base64
+import io
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from ..board.draw import draw
+from ..board.manifest import Manifest
+from ..board.spec import Detection
+
+_MAX_SIDE = 640
+_MAX_PICTURES = 6
+
+
+class Comparison(NamedTuple):
+    name: str
+    picture: np.ndarray
+    original: list[Detection]
+    result: list[Detection]
+
+
+def write_report(folder: Path, manifest: Manifest, comparisons: Sequence[Comparison]) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    shown = sorted(comparisons, key=lambda comparison: not comparison.original)[:_MAX_PICTURES]
+    page = environment.get_template("report.html").render(
+        manifest=manifest, comparisons=shown, total=len(comparisons), drawn=_drawn, side_by_side=zip_longest
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def _drawn(picture: np.ndarray, detections: Sequence[Detection]) -> str:
+    """The picture with its boxes, as a data URL."""
+    image = Image.fromarray(picture)
+    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    ratio = image.width / picture.shape[1]
+    smaller = [each._replace(box=tuple(np.multiply(each.box, ratio))) for each in detections]
+    buffer = io.BytesIO()
+    Image.fromarray(draw(np.asarray(image), smaller)).save(buffer, "JPEG", quality=82)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

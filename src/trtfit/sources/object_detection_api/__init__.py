@@ -1,0 +1,57 @@
+"""Models from the TensorFlow Object Detection API, as tf2onnx writes them."""
+
+import onnx_ir as ir
+
+from ...board.errors import Refused
+from ...board.manifest import Claim
+from ...detector import Detector
+from ...graph.evaluate import CannotRun
+from ...graph.fold import fold
+from ..lifted import Hints, Lifted
+from .anatomy import NotUnderstood, dissect
+from .family import family
+from .head import read_head
+from .input_stage import fixed_picture_size, read_input
+from .original import OnnxOriginal
+from .postprocessing import PostProcessing
+
+__all__ = ["family", "lift"]
+
+# Powers of two, since opset 10 resizes by a rounded ratio and can miss the network's size by a pixel otherwise.
+_WIDE = (1024, 512)
+
+
+def lift(model: ir.Model, hints: Hints) -> Lifted:
+    name = family(model)
+    if name != "SSD":
+        raise Refused(
+            f"this is a {name} from the TensorFlow Object Detection API, which trtfit does not lift yet. From that "
+            "API it lifts SSDs (MobileNet, ResNet, FPN, EfficientDet); `trtfit check` lists what TensorRT would refuse."
+        )
+    try:
+        return _lift_ssd(model, hints)
+    except (NotUnderstood, CannotRun) as error:
+        raise Refused(
+            f"this looks like an Object Detection API SSD, but {error}. Convert the export as it left the API, or as "
+            "it left tf2onnx, without further edits."
+        ) from None
+
+
+def _lift_ssd(model: ir.Model, hints: Hints) -> Lifted:
+    only_size = fixed_picture_size(model, hints, _WIDE)
+    width, height = picture_size = only_size or _WIDE
+    picture = model.graph.inputs[0]
+    batch = picture.shape[0] if picture.shape and isinstance(picture.shape[0], int) and picture.shape[0] > 0 else 1
+    anatomy = dissect(fold(model, {picture.name or "": (1, height, width, 3)}))
+    spec, input_claims = read_input(anatomy, hints)
+    post = PostProcessing(anatomy, read_head(anatomy), spec, picture_size)
+    detector = Detector("TensorFlow SSD", spec, anatomy.trunk(), post.head, post.selection, post.classes)
+    if model.opset_imports[""] < 11:
+        only_size = picture_size
+    claims = (
+        *input_claims,
+        Claim("proved", f"decoding: {post.head.summary()}"),
+        Claim("proved", f"choice of detections: {post.summary()}"),
+    )
+    original = OnnxOriginal(model, anatomy, post, only_size, batch)
+    return Lifted(detector, original, claims, model, post.rehearse)

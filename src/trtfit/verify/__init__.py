@@ -1,0 +1,1 @@
+"""Runs the original and the result, and matches their answers."""

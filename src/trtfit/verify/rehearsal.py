@@ -1,0 +1,55 @@
+"""Tries the choice of detections on made-up crowds, which ordinary pictures seldom hold."""
+
+import numpy as np
+import onnx_ir as ir
+
+from ..board import compare
+from ..board.manifest import Batch
+from ..board.nms import select
+from ..board.spec import Selection
+from ..graph.builder import Builder
+from ..graph.evaluate import Session
+from ..sources.lifted import Lifted
+from .detections import Mismatch, above, detections_in
+from .emitted import Emitted
+from .scenes import crowd
+
+_LOWEST_SCORE = 0.01  # below the scenes' weakest object, above the anchors that hold none
+
+
+def verify_reading(lifted: Lifted) -> None:
+    """The lifted head and selection must choose as the model's own post-processing does."""
+    if lifted.rehearse is None:
+        return
+    detector = lifted.detector
+    raw = [ir.val(f"raw_{index}", value.dtype, value.shape) for index, value in enumerate(detector.trunk.graph.outputs)]
+    graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="head")
+    graph.outputs.extend(detector.head.decode(Builder(graph, "decode/"), raw))
+    head = Session(ir.Model(graph, ir_version=7))
+    selection = detector.selection._replace(score_threshold=max(detector.selection.score_threshold, _LOWEST_SCORE))
+    for rehearsal in lifted.rehearse(np.random.default_rng(0)):
+        boxes, scores = head({value.name or "": data for value, data in zip(raw, rehearsal.raw, strict=True)})
+        expected, found = above(rehearsal.chosen, _LOWEST_SCORE), select(boxes[0], scores[0], selection)
+        difference = compare.after_nms(expected, found, selection, compare.SAME, rehearsal.window)
+        if difference is not None:
+            raise Mismatch("made-up objects given to the model's own post-processing", difference)
+
+
+def verify_stage(stage: ir.Model, selection: Selection, batch: Batch, rows: int, classes: int) -> None:
+    """The emitted NMS stage must choose as greedy NMS does."""
+    size, random = max(batch.min, min(batch.max, 2)), np.random.default_rng(0)
+    boxes, scores = np.zeros((size, rows, 4), np.float32), np.zeros((size, rows, classes), np.float32)
+    for picture in range(size):
+        scene = crowd(random, classes, min(rows, 90, selection.max_detections))
+        places = random.choice(rows, len(scene.boxes), replace=False)
+        boxes[picture, places] = scene.boxes
+        scores[picture, places, (scene.columns + 1) % classes] = scene.scores * (random.random(len(places)) < 0.1) / 2
+        scores[picture, places, scene.columns] = scene.scores
+    outputs = Emitted(stage)({"boxes": boxes, "scores": scores})
+    for picture in range(size):
+        found = detections_in({name: data[picture] for name, data in outputs.items()}, selection)
+        difference = compare.after_nms(
+            select(boxes[picture], scores[picture], selection), found, selection, compare.SAME
+        )
+        if difference is not None:
+            raise Mismatch("made-up boxes given to the NMS stage", difference)
