@@ -14,6 +14,7 @@ _PASTED = (
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _DROPPED = bytes(code for code in range(256) if not bytes([code]).isalnum())
 _BLOCK = 4096
+_NEAR = 80
 _REACH = 240  # how much of a long line is quoted on either side of a match
 
 
@@ -40,6 +41,12 @@ class Log:
         """Where the earliest of the phrases starts, comparing only letters and digits."""
         offsets = [offset for offset in (self._folded.find(fold(phrase)) for phrase in phrases) if offset >= 0]
         return self._unfold(min(offsets)) if offsets else None
+
+    def find_after(self, opening: str, phrase: str) -> Optional[int]:
+        """Where `phrase` first follows `opening` within a line or so."""
+        pattern = fold(opening) + b".{0,%d}?(" % _NEAR + fold(phrase) + b")"
+        match = re.search(pattern, self._folded) if self.has(phrase) else None
+        return self._unfold(match.start(1)) if match else None
 
     def has(self, *phrases: str) -> bool:
         return any(fold(phrase) in self._folded for phrase in phrases)

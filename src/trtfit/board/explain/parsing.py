@@ -9,7 +9,6 @@ from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
 from .log import Log, fold
 
 _NODE_DUMP = re.compile(r"(?:Begin|End) node|\b(?:input|output|name|op_type): \"|Invalid Node - |In function \w")
-_LAST_CHARACTERS = 2**21  # regular expressions are slow, and a parser's refusal ends its run
 _DISTINCTIVE = 20  # letters; a shorter phrase, once folded, turns up inside other words
 
 
@@ -31,11 +30,18 @@ def find(log: Log) -> Iterator[Finding]:
 
 
 def _position(log: Log, message: Message) -> Optional[int]:
-    position = log.find(message.text) if len(fold(message.text)) >= _DISTINCTIVE else None
-    if position is not None:
-        return position
-    found = re.compile(message.regex).search(log.text, max(len(log.text) - _LAST_CHARACTERS, 0))
-    return found.start() if found else None
+    found = (_find_phrase(log, phrase) for phrase in message.phrases)
+    return min((position for position in found if position is not None), default=None)
+
+
+def _find_phrase(log: Log, phrase: str) -> Optional[int]:
+    function, bare, condition = phrase.partition(": [8] Assertion failed: ")
+    if bare:  # what stands between the two depends on who printed the error
+        return log.find_after(function, condition)
+    if len(fold(phrase)) < _DISTINCTIVE:
+        position = log.text.find(phrase)
+        return position if position >= 0 else None
+    return log.find(phrase.replace("This version of TensorRT ", ""))  # people quote it without
 
 
 def _meaning(message: Message) -> str:
