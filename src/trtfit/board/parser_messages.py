@@ -153,7 +153,7 @@ MESSAGES = (
             "TensorRT does not support the indices output in MaxPool!", repaired=False),
     Message("pool-dilation", "pool-form", "a pool is dilated", "does not support dilations other than 1.",
             repaired=False),
-    Message("einsum", "einsum-form", "an Einsum has an ellipsis", "Invalid character(s) in Einsum equation",
+    Message("einsum", "operator-form", "an Einsum has an ellipsis", "Invalid character(s) in Einsum equation",
             fixed_in=(10, 13), repaired=False),
     Message("zero-point", "quantization-form", "the graph is quantised with a zero point other than 0",
             "only supports symmetric quantization", repaired=False),

@@ -71,3 +71,8 @@ PLUGIN_UNTIL = _by_name(_PLUGINS_REMOVED)
 def missing(ops: str) -> list[Fault]:
     """For each operator, the fault of the versions that have no importer for it."""
     return [Fault(op, "no importer for {op}", until=OPERATOR_SINCE.get(op), message="missing") for op in ops.split()]
+
+
+def is_plugin(op: str) -> bool:
+    """Whether some TensorRT's stock library has a plugin of this name, which no importer takes first."""
+    return op in PLUGIN_SINCE and op not in OPERATOR_SINCE

@@ -32,29 +32,52 @@ def takes(node: ir.Node, version: int) -> bool:
     return True
 
 
+def obstacle(node: ir.Node, version: int) -> str | None:
+    """Why the node, as it stands, would be invalid or mean something else in that opset."""
+    own, other = schema(node.op_type, opset(node)), schema(node.op_type, version)
+    if own is None or not differs(node, version):
+        return None  # with no schema it is a plugin, named without a domain
+    what = f"{node.op_type} of opset {version}"
+    if other is None or other.deprecated:
+        return f"opset {version} has no {node.op_type}"
+    change = _CHANGED_AT.get(node.op_type, 0)
+    if (opset(node) < change) != (version < change):
+        return f"{what} has another meaning"
+    if not other.min_input <= _inputs(node) <= other.max_input or len(node.outputs) > other.max_output:
+        return f"{what} has other inputs or outputs"
+    if not takes(node, version):
+        return f"{what} does not take its types"
+    unread = unknown_attributes(node, version)
+    return f"{what} has no attribute '{unread[0]}'" if unread else None
+
+
+def unknown_attributes(node: ir.Node, version: int) -> list[str]:
+    """Those that matter to the node's result, and that its operator lacks in that opset."""
+    own, other = schema(node.op_type, opset(node)), schema(node.op_type, version)
+    if own is None or other is None or own.since_version == other.since_version:
+        return []
+    known = {*other.attributes, *_IDLE}
+    return [name for name, given in node.attributes.items() if name not in known and not _is_default(given, own)]
+
+
 def carry_over(node: ir.Node, version: int) -> None:
+    reason = obstacle(node, version)
+    if reason is not None:
+        raise Cannot(reason)
+    node.resize_inputs(_inputs(node))
+    other = schema(node.op_type, version)
+    if other is not None and differs(node, version):
+        for name in set(node.attributes) - set(other.attributes):
+            del node.attributes[name]
+    node.version = version
+
+
+def _inputs(node: ir.Node) -> int:
+    """Without the empty ones at the end, which old parsers count as given."""
     count = len(node.inputs)
     while count and node.inputs[count - 1] is None and node.op_type != "Loop":
         count -= 1
-    node.resize_inputs(count)  # old parsers count an empty last input as given
-    own, other = schema(node.op_type, opset(node)), schema(node.op_type, version)
-    if own is None or opset(node) == version or not differs(node, version):
-        return  # with no schema it is a plugin, named without a domain
-    what = f"{node.op_type} of opset {version}"
-    if other is None or other.deprecated:
-        raise Cannot(f"opset {version} has no {node.op_type}")
-    change = _CHANGED_AT.get(node.op_type, 0)
-    if (opset(node) < change) != (version < change):
-        raise Cannot(f"{what} has another meaning")
-    if not other.min_input <= count <= other.max_input or len(node.outputs) > other.max_output:
-        raise Cannot(f"{what} has other inputs or outputs")
-    if not takes(node, version):
-        raise Cannot(f"{what} does not take its types")
-    for name in [name for name in node.attributes if name not in other.attributes]:
-        if name not in _IDLE and not _is_default(node.attributes[name], own):
-            raise Cannot(f"{what} has no attribute '{name}'")
-        del node.attributes[name]
-    node.version = version
+    return count
 
 
 def _is_default(given: ir.Attr, definition: onnx.defs.OpSchema) -> bool:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 ANY = "*"  # a fault of any node
 PORT = "<port>"  # a fault of the model's inputs and outputs: its test gets a value, not a node
 
+ONLY_RTX = (99,)  # as `since`, for a fault that no other TensorRT has
+
 Subject = ir.Node | ir.Value
 Results = ir.Value | Sequence[ir.Value | None]
 

@@ -133,10 +133,12 @@ class Writer:
         values = [results] if isinstance(results, ir.Value) else results
         pairs: dict[ir.Value, ir.Value] = {}
         for output, value in itertools.zip_longest(old.outputs, values):
+            if output is None or not output.name:
+                continue
             if value is None:
                 if output.uses() or output.is_graph_output():
                     raise Cannot(f"its output '{output.name}' has no equivalent")
-            elif output is not None and output.name:
+            else:
                 own = value.producer() in self._waiting and value not in pairs.values()
                 pairs[output] = value if own else self.op("Identity", value)
         made = self.insert(graph, old, old.name or old.op_type)

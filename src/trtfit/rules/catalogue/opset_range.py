@@ -6,13 +6,24 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from ...graph.builder import integers
+from ...targets.tensorrt import LINES
 from ..reading import attribute, opset, source
-from ..rule import Rule
+from ..respelling import unknown_attributes
+from ..rule import ANY, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
 
-def repair(node: ir.Node, write: Writer) -> Sequence[ir.Value]:
+_READ_ANYWAY = {"allowzero", "num_outputs", "noop_with_empty_axes"}  # other rules know when these matter
+
+
+def _has_old_attributes(node: ir.Node) -> bool:
     """Slice and TopK had attributes where they have inputs since opset 10."""
+    return node.op_type in ("Slice", "TopK") and opset(node) < 10
+
+
+def repair(node: ir.Node, write: Writer) -> Sequence[ir.Value]:
+    if not _has_old_attributes(node):
+        raise Cannot("")
     if node.op_type == "TopK":
         k = integers(attribute(node, "k", 1))
         return write.node("TopK", [source(node), k], {"axis": attribute(node, "axis", -1)}, 2)
@@ -23,10 +34,26 @@ def repair(node: ir.Node, write: Writer) -> Sequence[ir.Value]:
     ]
 
 
+def _newer_attributes(highest: int) -> Fault:
+    """For the versions whose highest opset that is."""
+    lines = [line.version for line in LINES if line.max_opset == highest]
+    return Fault(
+        ANY,
+        f"{{op}} has an attribute that is newer than opset {highest}, and may not be read",
+        lambda node: opset(node) > highest and set(unknown_attributes(node, highest)) - _READ_ANYWAY,
+        Kind.UNKNOWN,
+        since=lines[0],
+        until=next((line.version for line in LINES if line.max_opset > highest), None),
+    )
+
+
 RULE = Rule(
     "opset",
-    [],
+    [
+        Fault(ANY, "the model's opset is older than 7", lambda node: opset(node) < 7, Kind.UNKNOWN),
+        *map(_newer_attributes, sorted({line.max_opset for line in LINES})),
+    ],
     "rewritten in an opset that the target knows",
     repair,
-    respells=lambda node, version: node.op_type in ("Slice", "TopK") and opset(node) < 10,
+    respells=lambda node, version: _has_old_attributes(node),
 )

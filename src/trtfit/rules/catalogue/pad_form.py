@@ -94,7 +94,7 @@ def _some_axes(node: ir.Node) -> bool:
 
 
 _ZEROS_ONLY = Fault("Pad", "Pad does not fill with zeros", _not_zeros, until=(8, 2), message="pad-value")
-_NO_WRAP = Fault("Pad", "Pad wraps around", lambda node: _mode(node) == "wrap", until=(10, 10))
+_NO_WRAP = Fault("Pad", "Pad wraps around", lambda node: _mode(node) == "wrap", until=(10, 0))
 
 # fmt: off
 RULE = Rule(

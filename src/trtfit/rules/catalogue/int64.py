@@ -1,0 +1,63 @@
+"""Before 10, TensorRT has no INT64. Shapes and indices fit INT32, so its warning is mostly harmless; but the engine's
+inputs and outputs become INT32, and a caller that sends 8-byte numbers gets nonsense."""
+
+import numpy as np
+import onnx_ir as ir
+
+from ...graph.edit import constant
+from ..rule import ANY, PORT, Fault, Kind, Rule
+from ..writer import Writer
+
+INT64, INT32 = ir.DataType.INT64, ir.DataType.INT32
+_LIMITS = np.iinfo(np.int32)
+_ENDLESS = 2**62  # exporters write such numbers for "to the end"
+_BOUNDS = ("Slice", "Min", "Max", "Clip", "Less", "Greater", "Loop", "NonMaxSuppression")
+
+
+def _too_large(node: ir.Node) -> list[int]:
+    constants = (constant(value) for value in node.inputs if value is not None and value.dtype == INT64)
+    return [int(n) for data in constants if data is not None for n in data[(data < _LIMITS.min) | (data > _LIMITS.max)]]
+
+
+def _changes_a_number(node: ir.Node) -> bool:
+    return node.op_type not in _BOUNDS and any(abs(number) < _ENDLESS for number in _too_large(node))
+
+
+def repair_graph(graph: ir.Graph, write: Writer) -> None:
+    for port in graph.inputs:
+        if port.dtype == INT64:
+            uses = port.uses()
+            port.dtype = INT32
+            wide = write.cast(port, INT64)
+            write.insert(graph, None, port.name or "input")
+            for node, index in uses:
+                node.replace_input_with(index, wide)
+    for number, port in enumerate(list(graph.outputs)):
+        if port.dtype == INT64:
+            narrow = write.op("Cast", port, to=int(INT32))
+            write.insert(graph, port.producer(), port.name or "output")
+            graph.outputs[number] = narrow
+            narrow.name, port.name = port.name, narrow.name
+    for node in graph.all_nodes():
+        if node.op_type == "Slice" and _too_large(node):
+            for index, value in list(enumerate(node.inputs))[1:]:
+                data = constant(value)
+                if data is not None:
+                    node.replace_input_with(index, write.constant(data.clip(_LIMITS.min, _LIMITS.max)))
+
+
+# fmt: off
+RULE = Rule(
+    "int64",
+    [
+        Fault(ANY, "{op} has an INT64 constant that is clamped to INT32", _changes_a_number, Kind.WRONG, until=(10, 0),
+              message="int64-clamped"),
+        Fault(ANY, "an INT64 bound is clamped to INT32", _too_large, Kind.WARNING, until=(10, 0),
+              message="int64-clamped"),
+        Fault(PORT, "an INT64 input or output is bound as INT32: use 4-byte numbers", lambda port: port.dtype == INT64,
+              Kind.WARNING, until=(10, 0), message="int64"),
+    ],
+    "declared as INT32, as the engine will have it",
+    repair_graph=repair_graph,
+)
+# fmt: on

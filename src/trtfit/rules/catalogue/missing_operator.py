@@ -1,0 +1,36 @@
+"""An operator without an importer is looked up among the plugins, so TensorRT's message speaks of a plugin. `convert`
+writes it in other operators where ONNX defines it so, and for a dozen more."""
+
+import onnx_ir as ir
+
+from .. import equivalents
+from ..operators import OPERATOR_SINCE, is_plugin, missing
+from ..respelling import obstacle
+from ..rule import ANY, ONLY_RTX, Fault, Rule
+
+# These have rules of their own.
+_ELSEWHERE = (
+    "Gelu HardSwish Mish Swish LayerNormalization Mod GatherElements GatherND Scatter ScatterElements ScatterND "
+    "NonMaxSuppression"
+).split()
+_ONLY_IN_RTX = ("LinearAttention", "CausalConvWithState")
+_LATE = [op for op, version in OPERATOR_SINCE.items() if version > (7, 1) and op not in _ELSEWHERE]
+
+
+def _unknown(node: ir.Node) -> bool:
+    op = node.op_type
+    return not (op in OPERATOR_SINCE or op in _ONLY_IN_RTX or is_plugin(op) or op.startswith("TRT_"))
+
+
+RULE = Rule(
+    "missing-operator",
+    [
+        *missing(" ".join(_LATE)),
+        Fault(" ".join(_ONLY_IN_RTX), "no importer for {op}", message="missing", rtx=False),
+        Fault("DeformConv", "no importer for {op}", since=ONLY_RTX, message="missing", rtx=True),
+        Fault(ANY, "no importer and no stock plugin for {op}", _unknown, message="missing"),
+    ],
+    "written in other operators",
+    equivalents.write_out,
+    respells=lambda node, version: obstacle(node, version) and equivalents.exists(node),
+)

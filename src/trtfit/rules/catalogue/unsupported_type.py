@@ -1,0 +1,54 @@
+"""TensorRT has tensors of a few types only, with at most eight axes: no sequences, strings or unsigned words."""
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from ...board.jetson import Version
+from ..reading import rank, tensors
+from ..rule import ANY, PORT, Fault, Rule
+
+_KNOWN = {ir.DataType[name] for name in ("FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL")}
+_QUANTIZED = {ir.DataType[name] for name in ("FLOAT8E4M3FN", "INT4", "FLOAT4E2M1", "FLOAT8E8M0")}
+_NEWER = {ir.DataType.BFLOAT16, *_QUANTIZED}
+_QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+MAX_RANK = 8
+
+
+def _foreign(value: ir.Value) -> bool:
+    if value.type is None:
+        return False
+    return not isinstance(value.type, ir.TensorType) or (value.dtype not in _KNOWN and value.dtype not in _NEWER)
+
+
+def _stray_quantized(value: ir.Value) -> bool:
+    if value.dtype not in _QUANTIZED or value.const_value is not None:
+        return False
+    neighbours = [value.producer(), *value.consumers()]
+    return any(node is not None and node.op_type not in (*_QUANTIZERS, "Constant") for node in neighbours)
+
+
+def _anywhere(problem: str, test: Callable[[ir.Value], bool], until: Version | None = None) -> list[Fault]:
+    return [
+        Fault(PORT, f"an input or output {problem}", test, until=until, message="type"),
+        Fault(
+            ANY,
+            f"a tensor of {{op}} {problem}",
+            lambda node: any(map(test, tensors(node))),
+            until=until,
+            message="type",
+        ),
+    ]
+
+
+RULE = Rule(
+    "unsupported-type",
+    [
+        *_anywhere("has a type that no TensorRT has", _foreign),
+        *_anywhere("has a type that came with TensorRT 10", lambda value: value.dtype in _NEWER, (10, 0)),
+        *_anywhere("has a type that is only for quantisation", _stray_quantized),
+        Fault(
+            ANY, "{op} makes more than 8 axes", lambda node: any((rank(out) or 0) > MAX_RANK for out in node.outputs)
+        ),
+    ],
+)
