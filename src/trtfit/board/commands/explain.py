@@ -14,7 +14,7 @@ from ..explain.engine_file import read_engine
 
 MEGABYTE = 2**20
 HEAD_MB = 2  # a log names its model and versions at the start, and fails at the end
-TAIL_MB = 30
+TAIL_MB = 14
 MAX_MB = 1024
 
 _BINARY = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
