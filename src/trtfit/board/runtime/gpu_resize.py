@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 
 from .. import cuda
-from ..preprocess import taps as taps
 from ..preprocess import place
+from ..preprocess import taps as taps
 from ..spec import InputSpec
 from . import frames, kernels
 
@@ -36,7 +36,7 @@ class Resizer:
     def __init__(self, module: cuda.Module, stream: cuda.Stream, spec: InputSpec, planes: int, batch: int) -> None:
         self._module, self._stream, self._spec = module, stream, spec
         tap_count = len(taps(spec, 1, 1))
-        self._kernel = module.kernel("resize_{}taps".format(tap_count))
+        self._kernel = module.kernel("resize_{}_taps".format(tap_count))
         self._slots = [_Slot() for _ in range(batch)]
         self._written = cuda.Event()
         self._frames = cuda.PinnedMemory(batch * _FRAME.size)

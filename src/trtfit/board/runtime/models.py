@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from typing import Any, Iterable, Iterator, List, Mapping, Optional, TypeVar, Union
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, TypeVar, Union
 
 import numpy as np
 
@@ -99,6 +99,10 @@ class LoadedDetector(_Loaded):
             for pipeline in list(self._owed):
                 self._idle(pipeline)
             self._pipeline = self._twin = None
+
+    def _time_stages(self, picture: Any) -> Dict[str, float]:
+        with self._lock:
+            return self._idle(self._pipeline).time_stages((picture,))
 
     def _idle(self, pipeline: Optional[Pipeline]) -> Pipeline:
         """The pipeline, once any batch that a stream left running in it has been handed to that stream."""

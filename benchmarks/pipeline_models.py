@@ -1,0 +1,66 @@
+"""The PC's half of benchmarks/pipeline.py: each model's bundle, its trunk alone, and a graph that trtutils takes."""
+
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+import trtfit
+from trtfit import rules, sources, targets
+from trtfit.board.pictures import read_picture
+from trtfit.lower.network import finish
+from trtfit.sources.lifted import Hints
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", ROOT.parent / "shared"))
+TARGET = os.environ.get("TRTFIT_GPU_TARGET", "jetpack-5.1")
+MODELS = {
+    "ssdlite": "tf1_trained_ssdlite_pedestrian/model_opset11.onnx",
+    "yolo-fastest": "darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg",
+    "yolov5n": "onnx_yolov5n/yolov5n.onnx",
+    "yolov4": "darknet_cfgs/yolov4.cfg",
+}
+
+
+def prepare(work: Path, name: str) -> None:
+    folder, model = work / name, SHARED / "models" / MODELS[name]
+    if (folder / "trunk.onnx").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = generate_weights(model, folder) if name == "yolov4" else None
+    for form in ("none",) if weights else ("none", "efficient", "batched", "plain"):
+        trtfit.convert(model, folder / form, target=TARGET, nms=form, weights=weights)
+    detector = sources.read(model, Hints(weights=weights)).detector
+    if name == "yolov5n":
+        write_for_trtutils(folder, detector.input.width)
+    trunk, _ = rules.repair(detector.trunk, targets.find(TARGET))
+    finish(trunk)
+    ir.save(trunk, folder / "trunk.onnx")
+
+
+def generate_weights(cfg: Path, folder: Path) -> str:
+    sys.path.insert(0, str(ROOT / "tests"))
+    from support.darknet import write_weights
+
+    write_weights(cfg, folder / "random.weights", read_picture(SHARED / "photos/dog.jpg"))
+    return str(folder / "random.weights")
+
+
+def write_for_trtutils(folder: Path, side: int) -> None:
+    """It wants EfficientNMS's four outputs and no others, with boxes in pixels."""
+    model = onnx.load(folder / "efficient/model.onnx")
+    del model.graph.output[4:]
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(side), "side"))
+    model.graph.node.append(onnx.helper.make_node("Mul", ["detection_boxes", "side"], ["pixels"]))
+    model.graph.output[1].name = "pixels"
+    onnx.save(model, folder / "trtutils.onnx")
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor() as pool:
+        names = sys.argv[2:] or list(MODELS)
+        list(pool.map(prepare, [Path(sys.argv[1])] * len(names), names))
