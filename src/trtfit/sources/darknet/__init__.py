@@ -1,0 +1,52 @@
+"""Reads a Darknet .cfg and its .weights."""
+
+from pathlib import Path
+
+from ...board.errors import BadInput
+from ...board.manifest import Claim
+from ...detector import Detector, Original
+from .. import labels
+from ..conventions import Conventions
+from ..lifted import Hints, Lifted
+from . import keys, opencv
+from .network import Network
+from .pair import read_pair
+from .plain import PlainOriginal
+
+_MAX_REMARKS = 5
+
+
+def read(path: Path, hints: Hints) -> Lifted:
+    """`path` is either half of the model."""
+    if hints.head is not None:
+        raise BadInput("--head is for ONNX models; a Darknet cfg states its own. Leave it out.")
+    network, file = read_pair(path, hints)
+    trunk, head = network.trunk(file), network.head
+    conventions = Conventions(fit="letterbox" if network.cfg.net.flag("letter_box") else "stretch", fill=127.5)
+    spec = conventions.input(network.width, network.height, hints)
+    claims = conventions.claims(hints) + _cfg_claims(network)
+    original: Original
+    if reason := opencv.why_not(network):
+        original = PlainOriginal(trunk, head, spec)
+        claims.append(Claim("assumed", f"the cfg's layers are read rightly. No second reader checked them: {reason}"))
+    else:
+        original = opencv.OpenCvOriginal(network, file, spec)
+        claims.append(Claim("proved", "the layers, weights and anchors are read as OpenCV reads them"))
+    family = "Darknet YOLOv2" if head.scales[0].coding == "region" else "Darknet YOLO"
+    detector = Detector(family, spec, trunk, head, conventions.selection(hints), labels.of_model(range(head.classes)))
+    return Lifted(detector, original, tuple(claims))
+
+
+def _cfg_claims(network: Network) -> list[Claim]:
+    cfg, claims = network.cfg, []
+    if unknown := keys.unread(cfg.net):
+        listed = ", ".join(key[:40] for key in unknown[:_MAX_REMARKS])
+        claims.append(Claim("assumed", f"only training uses these keys of [net], which trtfit does not know: {listed}"))
+    if cfg.remarks:
+        more = f"; and {len(cfg.remarks) - _MAX_REMARKS} more" if len(cfg.remarks) > _MAX_REMARKS else ""
+        claims.append(Claim("assumed", f"as in Darknet, the cfg's {'; '.join(cfg.remarks[:_MAX_REMARKS])}{more}"))
+    nms_kind = network.head.scales[-1].nms_kind
+    if nms_kind in ("greedynms", "diounms"):
+        text = f"NMS goes by overlap alone; with nms_kind={nms_kind}, Darknet also weighs how far apart the centres are"
+        claims.append(Claim("approximate", text))
+    return claims
