@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import BinaryIO, Deque, Optional, Set, Tuple
 
+OWN = "[trtfit] "  # begins the lines that are not TensorRT's
+
 _CHATTER = re.compile(r"\[[VI]\] |\[TensorRT\] (VERBOSE|INFO)")
 _ERROR = re.compile(r"\[[EF]\] |\[TensorRT\] (INTERNAL )?ERROR|terminate called|what\(\):|[Aa]ssertion|^\S*Error\b")
 _LAYERS = re.compile(r"(?:After [\w -]+|Original): ([0-9]+) layers")
@@ -23,16 +25,17 @@ class Digest:
     def __init__(self) -> None:
         self.errors: Deque[str] = collections.deque(maxlen=40)
         self.tail: Deque[str] = collections.deque(maxlen=400)  # all but the chatter
-        self.restart()
+        self._restart()
 
-    def restart(self) -> None:
-        """A new network begins."""
+    def _restart(self) -> None:
         self._total = self._costed = 0
         self._timed: Set[str] = set()
         self._selected = False
 
     def read(self, line: str) -> None:
-        if not _CHATTER.search(line):
+        if line.startswith(OWN):  # a new phase
+            self._restart()
+        elif not _CHATTER.search(line):
             self.tail.append(line)
             if _ERROR.search(line):
                 self.errors.append(line)
@@ -78,7 +81,7 @@ class LogFile:
             self.close()
 
     def remark(self, text: str) -> None:
-        self.write("[trtfit] {}\n".format(text).encode("utf-8", "backslashreplace"))
+        self.write((OWN + text + "\n").encode("utf-8", "backslashreplace"))
 
     def close(self) -> None:
         if self._file is not None:

@@ -18,6 +18,7 @@ from ..bundle import open_bundle
 from ..errors import TrtfitError
 from ..manifest import Variant
 from . import host, store
+from .buildlog import OWN
 
 _PR_SET_PDEATHSIG = 1
 
@@ -63,7 +64,7 @@ class _Worker:
         return {"unproved": self._prove(job)}
 
     def _phase(self, name: str) -> None:
-        print("[trtfit] " + name, flush=True)
+        print(OWN + name, flush=True)
         self.send(phase=name)
 
     def _build(self, job: Build) -> None:

@@ -30,9 +30,10 @@ class Host(NamedTuple):
 
 def identify(measure_free: bool = False) -> Host:
     """Loads TensorRT and the driver into this process. The plugins are left out."""
+    library = adapter.describe(adapter.import_tensorrt())
     from .. import cuda  # it loads NumPy, which the process that only watches a build can do without
 
-    library, gpu = adapter.describe(adapter.import_tensorrt()), cuda.gpu(measure_free=False)
+    gpu = cuda.gpu(measure_free=False)
     if gpu is not None and measure_free and not gpu.integrated:  # on a Jetson, MemAvailable is the better figure
         gpu = cuda.gpu()
     if gpu is None:

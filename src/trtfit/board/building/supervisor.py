@@ -155,7 +155,6 @@ class _Watch:
         event = json.loads(line)
         if "phase" in event:
             self._phase, self._step = event["phase"], ""
-            self._digest.restart()
             self._supervisor.progress.enter(self._phase)
         elif "step" in event:
             name, done, total = event["step"]
