@@ -41,8 +41,8 @@ def read(path: Path, hints: Hints) -> Lifted | Unknown:
 
 
 def lift_onnx(model: ir.Model, hints: Hints) -> Lifted | Unknown:
-    from . import object_detection_api
+    from . import heads, object_detection_api
 
     if object_detection_api.family(model):
         return object_detection_api.lift(model, hints)
-    return Unknown(model, "its outputs fit no known head")
+    return heads.lift(model, hints)

@@ -8,7 +8,7 @@ from ..board.errors import BadInput
 
 _HEAD_BYTES = 65536
 _DARKNET_CFG = re.compile(r"^[ \t]*\[ *(net|network|convolutional|yolo) *\]", re.MULTILINE | re.IGNORECASE)
-_DARKNET_WEIGHTS = re.compile(rb"[\0-\7]\0\0\0[\0-\x09]\0\0\0.\0\0\0", re.DOTALL)  # major, minor, revision
+_DARKNET_WEIGHTS = re.compile(rb"(?s)[\0-\x07]\0\0\0[\0-\x09]\0\0\0.\0\0\0")  # major, minor, revision
 _MODEL_SUFFIXES = (".onnx", ".cfg", ".pb")
 
 _PYTORCH = (
@@ -24,20 +24,20 @@ _FOREIGN = (
         rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body)",
         "a web page, not a model: the download saved the page that shows the file. Download the raw file instead.",
     ),
-    (rb"PK\3\4.*data\.pkl|\x80[\2-\5]", _PYTORCH),
+    (rb"PK\x03\x04.*data\.pkl|\x80[\x02-\x05]", _PYTORCH),
     (
-        rb"\x89HDF\r\n|PK\3\4.*keras_version",
+        rb"\x89HDF\r\n|PK\x03\x04.*keras_version",
         "a Keras model. Export it to ONNX first, or as a SavedModel with model.export(FOLDER).",
     ),
-    (rb"PK\3\4|7z\xbc\xaf|Rar!|\x1f\x8b|\xfd7zXZ|BZh[1-9]", "an archive. Unpack it, and give the model inside."),
+    (rb"PK\x03\x04|7z\xbc\xaf|Rar!|\x1f\x8b|\xfd7zXZ|BZh[1-9]", "an archive. Unpack it, and give the model inside."),
     (rb"....TFL3", "a TensorFlow Lite model. Give the SavedModel, frozen graph or ONNX file that it was made from."),
     (rb"....ORTM", "in ONNX Runtime's own format. Give the ONNX file that it was made from."),
     (
-        rb'....\0\0\0\0\{"',
+        rb'....\x00\x00\x00\x00\{"',
         "a safetensors file, which holds weights but no graph. Export the model to ONNX from its framework.",
     ),
     (
-        rb'[pf]trt|..\0\0\{".*?\}[pf]trt',
+        rb'[pf]trt|..\x00\x00\{".*?\}[pf]trt',
         "a TensorRT engine, which cannot be turned back into a model. Give the model that it was built from.",
     ),
     (rb"7767517\s", "an ncnn model. Give the ONNX or Darknet files that it was made from."),

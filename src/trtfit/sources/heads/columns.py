@@ -1,0 +1,55 @@
+"""A model's tensor seen as a table with a row for each box."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx_ir as ir
+
+from ...graph.builder import Builder
+from ...graph.edit import static_shape
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns from `start` to `stop` of such a table."""
+
+    value: ir.Value
+    rows: int
+    width: int  # of the whole table
+    transposed: bool  # the tensor is [width, rows]
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def part(self, start: int, stop: int | None = None) -> "Columns":
+        return replace(self, start=self.start + start, stop=self.stop if stop is None else self.start + stop)
+
+    def of(self, tensor: np.ndarray) -> np.ndarray:
+        """[rows, len(self)], for the first picture."""
+        first = tensor.ravel()[: self.rows * self.width]
+        table = first.reshape(self.width, self.rows).T if self.transposed else first.reshape(self.rows, self.width)
+        return table[:, self.start : self.stop]
+
+    def emit(self, build: Builder, tensor: ir.Value) -> ir.Value:
+        """[B, rows, len(self)]"""
+        shape = (self.width, self.rows) if self.transposed else (self.rows, self.width)
+        if static_shape(self.value) != (1, *shape):
+            tensor = build.reshape(tensor, 0, *shape)
+        if len(self) < self.width:
+            tensor = build.slice(tensor, 1 if self.transposed else 2, self.start, self.stop)
+        return build.op("Transpose", tensor, perm=[0, 2, 1]) if self.transposed else tensor
+
+
+def tables(value: ir.Value) -> list[Columns]:
+    """The ways to see one picture's tensor as a table, the longer first. None if it has more than two real axes."""
+    shape = static_shape(value) or ()
+    sizes = [size for size in shape if size != 1]
+    if shape[:1] != (1,) or 0 in sizes or len(sizes) not in (1, 2):
+        return []
+    if len(sizes) == 1:
+        return [Columns(value, sizes[0], 1, False, 0, 1)]
+    first, second = sizes
+    ways = [Columns(value, first, second, False, 0, second), Columns(value, second, first, True, 0, first)]
+    return ways if first >= second else ways[::-1]

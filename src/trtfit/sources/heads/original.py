@@ -1,0 +1,48 @@
+"""The user's ONNX model as it is, in ONNX Runtime, with its family's post-processing in NumPy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...board.nms import Chosen
+from ...board.preprocess import normalise, prepare
+from ...board.spec import InputSpec
+from ...detector import Answer
+from ...graph.edit import cut
+from ...graph.evaluate import Session
+from ..arithmetic import corners
+from .picture import PictureInput
+from .ranking import Ranking
+from .table_head import TableHead
+
+
+@dataclass(frozen=True)
+class OnnxOriginal:
+    picture: PictureInput
+    spec: InputSpec
+    head: TableHead
+    ranking: Ranking | None
+    runtime = "ONNX Runtime"
+    picture_size = None
+
+    def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
+        graph = self.picture.model.graph
+        names = {value.name for value in self.head.tensors}  # behind a TopK, they are not among its outputs
+        inner = [value for node in graph for value in node.outputs if value.name in names]
+        session = Session(cut(self.picture.model, list(graph.inputs), list(dict.fromkeys([*graph.outputs, *inner]))))
+        answers = []
+        for picture in pictures:
+            results = session(self.picture.feeds(normalise(self.spec, prepare(self.spec, picture))))
+            tensors = dict(zip(session.outputs, results, strict=True))
+            answers.append(self.head.compute(tensors)._replace(chosen=self._listed(tensors)))
+        return answers
+
+    def _listed(self, tensors: Mapping[str, np.ndarray]) -> Chosen | None:
+        if self.ranking is None:
+            return None
+        parts = (self.ranking.boxes, self.ranking.scores, self.ranking.classes)
+        boxes, scores, classes = (part.of(tensors[part.value.name or ""]) for part in parts)
+        if not (self.head.corners or self.ranking.makes_corners):
+            boxes = corners(boxes)
+        return Chosen(boxes / np.array(self.head.extent * 2, np.float32), scores.ravel(), classes.ravel().astype(int))

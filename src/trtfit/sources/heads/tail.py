@@ -1,0 +1,91 @@
+"""The part of a model behind its last learnt layers, which can be run on made-up numbers to see what it does."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import onnx_ir as ir
+
+from ...graph.edit import cut, reads, static_shape
+from ...graph.evaluate import Session
+
+Values = dict[ir.Value, np.ndarray]
+
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "QLinearConv", "ConvInteger")
+_CARRIERS = ("Cast", "DequantizeLinear", "QuantizeLinear", "Reshape", "Transpose")
+_WILD = 6.0  # far enough out for a sigmoid to show both its ends
+
+
+class Tail:
+    """Since the learnt layers are left out, what it shows holds for any weights, trained or not."""
+
+    def __init__(self, model: ir.Model, outputs: Sequence[ir.Value]) -> None:
+        self._model = model
+        self.outputs = list(dict.fromkeys(outputs))
+        inputs: dict[ir.Value, None] = {}
+        found: set[ir.Node] = set()
+        pending = list(self.outputs)
+        while pending:
+            value = pending.pop()
+            node = value.producer()
+            if value.is_graph_input() or is_learnt(value):
+                inputs[value] = None
+            elif node is not None and node not in found:
+                found.add(node)
+                pending.extend(reads(node))
+        self.inputs = list(inputs)
+        self.nodes = [node for node in model.graph if node in found]
+
+    @cached_property
+    def at_rest(self) -> Values:
+        """The outputs when the layers give zeros: boxes are then their anchors."""
+        return self.run([])
+
+    @cached_property
+    def wild(self) -> Values:
+        """The outputs when the layers give large numbers: probabilities are still between 0 and 1."""
+        return self.run(self.inputs)
+
+    @cached_property
+    def one_at_a_time(self) -> list[Values]:
+        """The outputs when only one layer is wild, for each layer."""
+        return [self.run([value]) for value in self.inputs]
+
+    def run(self, stirred: Sequence[ir.Value], spread: float = _WILD) -> Values:
+        random, feeds = np.random.default_rng(0), {}
+        for value in self.inputs:
+            shape = static_shape(value) or ()
+            data = spread * random.standard_normal(shape, np.float32) if value in stirred else np.zeros(shape)
+            feeds[value.name or ""] = np.asarray(data, (value.dtype or ir.DataType.FLOAT).numpy())
+        return dict(zip(self.outputs, self._session(feeds), strict=True))
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(cut(self._model, self.inputs, self.outputs), threads=1)
+
+
+def is_learnt(value: ir.Value) -> bool:
+    """Whether it is the output of a layer with weights, or of the bias or gain that follows one."""
+    node = value.producer()
+    if node is None:
+        return False
+    variable = [operand for operand in reads(node) if operand.const_value is None]
+    if node.op_type in _LAYERS:
+        return not _takes_expectation(node)
+    if node.op_type not in ("Add", "Mul", "BatchNormalization") or len(variable) != 1 or len(variable[0].uses()) > 1:
+        return False
+    layer = variable[0].producer()
+    per_channel = all(_is_vector(operand) for operand in reads(node) if operand is not variable[0])
+    return per_channel and layer is not None and layer.op_type in _LAYERS and is_learnt(variable[0])
+
+
+def _takes_expectation(node: ir.Node) -> bool:
+    """YOLOv8 and its kin turn a softmax over distances into one distance with a layer of fixed weights."""
+    source = node.inputs[0].producer() if node.inputs[0] is not None else None
+    while source is not None and source.op_type in _CARRIERS and source.inputs[0] is not None:
+        source = source.inputs[0].producer()
+    return source is not None and source.op_type == "Softmax" and _is_vector(node.inputs[1])
+
+
+def _is_vector(value: ir.Value | None) -> bool:
+    return sum(size > 1 for size in static_shape(value) or ()) <= 1

@@ -1,0 +1,24 @@
+"""YOLOv10 and YOLO26, which are trained to need no NMS and list their best detections."""
+
+from ..conventions import Conventions
+from .evidence import Evidence
+from .family import Family, probability_head
+from .table_head import TableHead
+
+
+def _read(found: Evidence) -> TableHead | None:
+    return probability_head(found, corners=True, pixels=True) if found.ranking else None
+
+
+def _shows(found: Evidence) -> bool:
+    return found.grid is not None and found.grid.from_middle and not found.grid.anchored
+
+
+YOLOV10 = Family(
+    "yolov10",
+    "YOLOv10/26",
+    Conventions(fit="letterbox", iou_threshold=None),
+    "its best boxes, each with a score and a class",
+    _read,
+    _shows,
+)
