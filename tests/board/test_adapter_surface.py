@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.scripted_tensorrt import SURFACE, has
+
 from trtfit.board import adapter
 
 # Folders with a `tensorrt_bindings` package each: pip install --no-deps --target FOLDER tensorrt-cu12-bindings==10.3.0

@@ -10,7 +10,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
 from support.build_rig import MAIN, NANO, Rig, alive, fault, wait_for
 
 PHASES = ("start", "stage", "parse", "build", "prove")

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-
 from support.build_rig import DESKTOP, NANO, XAVIER, Rig, fault, variant, with_plugin
 
 ENSURE = (

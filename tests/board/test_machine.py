@@ -6,8 +6,8 @@ import sys
 import time
 
 import pytest
-
 from support.build_rig import Rig, fault
+
 from trtfit.board import machine
 from trtfit.board.adapter import Library
 from trtfit.board.building import gauges, memory
@@ -96,7 +96,7 @@ def test_without_a_limit_the_budget_is_memavailable(tmp_path):
         "proc/meminfo": MEMINFO,
         "proc/self/cgroup": "4:memory:/\n",
         "sys/fs/cgroup/memory/memory.limit_in_bytes": "9223372036854771712\n",
-        "proc/swaps": "Filename Type Size Used Priority\n/dev/zram0 partition 1024000 0 5\n/swap file 204800 102400 -1\n",
+        "proc/swaps": "Filename Type Size Used\n/dev/zram0 partition 1024000 0 5\n/swap file 204800 102400 -1\n",
     }
     assert memory.Meter(root=tree(tmp_path, files)).rooms() == [("this machine's memory", 3964, 2000, 100 + 500)]
 

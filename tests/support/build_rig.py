@@ -38,7 +38,7 @@ def fault(phase, do, times=1, **fields):
 
 def alive(pid):
     try:
-        return Path("/proc/{}/stat".format(pid)).read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
 

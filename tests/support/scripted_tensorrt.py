@@ -110,7 +110,7 @@ class Stage:
         """Acts out this phase's fault, or returns the name of one that the caller has to act out."""
         self.record(phase=phase)
         for number, fault in enumerate(self.script.get("faults", ())):
-            done = self.folder / "fault{}".format(number)
+            done = self.folder / f"fault{number}"
             times = len(done.read_text()) if done.exists() else 0
             if fault["phase"] == phase and fault.get("graph", self.graph) == self.graph and times < fault["times"]:
                 done.write_text("x" * (times + 1))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any, Dict, Optional
+from typing import Any, Dict
 
 from .. import machine
 from ..errors import Refused
@@ -99,7 +99,6 @@ class Attempts:
 
     def _explain(self, failure: Failure, variant: Variant) -> str:
         lines = ["the build failed: {}.".format(_summary(failure))]
-        advice: Optional[str] = None
         if failure.kind == "memory":
             smaller = "`build --batch 1` needs less. " if variant.batch.max > 1 else ""
             advice = "It does not fit even with the least that TensorRT can work in. " + smaller
@@ -112,16 +111,20 @@ class Attempts:
             advice = "The engine was not kept."
             advice += "" if self._choice.precision == "fp32" else " Try a higher --precision."
         else:
-            lines += ["  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3]]
-            explanation = explain_log(failure.log + "\n" + failure.reason)
-            advice = explanation.render() if explanation.known else None
-            if self._source.bare:
-                target = machine.target_for(self._host.library, machine.jetson())
-                lines.append(
-                    "To repair the model for this TensorRT, on a PC:\n  " + self._source.convert_command(target)
-                )
+            advice = self._diagnose(failure)
         mismatch = None if failure.kind in ("memory", "disk") else other_target(self._source, self._host)
         return "\n".join(filter(None, lines + [advice, mismatch, "The whole log is in {}".format(self._slot.log)]))
+
+    def _diagnose(self, failure: Failure) -> str:
+        explanation = explain_log(failure.log + "\n" + failure.reason)
+        if explanation.known:  # its line numbers are those of this excerpt, not of the log
+            lines = [re.sub(r"(?m)^    line [0-9]+: ", "    ", explanation._replace(harmless=()).render())]
+        else:
+            lines = ["  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3]]
+        if self._source.bare:
+            target = machine.target_for(self._host.library, machine.jetson())
+            lines += ["To repair the model for this machine, on a PC:", "    " + self._source.convert_command(target)]
+        return "\n".join(lines)
 
 
 def _summary(failure: Failure) -> str:
