@@ -1,5 +1,7 @@
 """What each TensorRT refuses or misreads in an ONNX graph, and how to repair it."""
 
+from .checking import Finding, check
 from .repairing import repair
+from .rule import Kind
 
-__all__ = ["repair"]
+__all__ = ["Finding", "Kind", "check", "repair"]

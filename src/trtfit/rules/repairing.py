@@ -7,15 +7,15 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from ..board.errors import Refused
-from ..board.jetson import JETPACKS, dotted
 from ..board.manifest import Repair
 from ..graph.edit import subgraphs, tidy
 from ..targets import Target
-from ..targets.tensorrt import LINES, TensorRT
+from ..targets.tensorrt import TensorRT
 from . import respelling
 from .catalogue import RULES
+from .finding import describe, faults_of, label, later_lines, subjects, where_to_get
 from .reading import stamp, standard
-from .rule import Cannot, Fault, Rule, Subject, op_of
+from .rule import Cannot, Fault, Rule, Subject
 from .writer import Writer
 
 OLDEST_OPSET = 11
@@ -41,7 +41,8 @@ def repair(model: ir.Model, target: Target) -> tuple[ir.Model, list[Repair]]:
     """Changes a folded model into one that `target` reads rightly, in an opset from 11 to its highest."""
     outcome = attempt(model, target.tensorrt)
     if outcome.failures:
-        raise Refused(refusal(outcome.failures, target))
+        reasons = explain(outcome.failures, target.tensorrt)
+        raise Refused("\n  ".join([f"the model cannot be repaired for {target}:", *reasons]))
     for node in model.graph.all_nodes():
         node.version = None
     tidy(model)
@@ -51,10 +52,6 @@ def repair(model: ir.Model, target: Target) -> tuple[ir.Model, list[Repair]]:
 def attempt(model: ir.Model, tensorrt: TensorRT) -> Outcome:
     """Repairs what can be repaired, in place. With any failure, the model is of no further use."""
     return _Repairer(model, tensorrt).run()
-
-
-def subjects(graph: ir.Graph) -> list[Subject]:
-    return [*dict.fromkeys([*graph.inputs, *graph.outputs]), *graph.all_nodes()]
 
 
 class _Repairer:
@@ -77,9 +74,8 @@ class _Repairer:
                 self._whole_graph(rule)
         self._walk(graph)
         for port in dict.fromkeys([*graph.inputs, *graph.outputs]):
-            for rule in RULES:
-                fault = rule.find(port, self._tensorrt)
-                if fault is not None and fault.kind.blocks:
+            for rule, fault in faults_of(port, self._tensorrt):
+                if fault.kind.blocks:
                     self._failures.append(Failure(rule.name, fault, port, self._graph_reasons.get(rule, "")))
         self._model.opset_imports[""] = self._opset
         self._model.ir_version = min(max(self._model.ir_version, 6), respelling.ir_version(self._opset))
@@ -117,9 +113,9 @@ class _Repairer:
 
     def _replaced(self, node: ir.Node) -> bool:
         history = self._history.get(node, frozenset())
-        failures, hint = [], ""
+        faults, failures, hint = dict(faults_of(node, self._tensorrt)), [], ""
         for rule in RULES:
-            fault = rule.find(node, self._tensorrt)
+            fault = faults.get(rule)
             if fault is None and not (standard(node) and rule.respells(node, self._opset)):
                 continue
             reason = self._graph_reasons.get(rule, "")
@@ -127,9 +123,9 @@ class _Repairer:
                 self._writer.begin()
                 try:
                     made = self._writer.replace(node, rule.repair(node, self._writer))
-                except Cannot as error:
+                except (Cannot, IndexError, ValueError) as error:  # NumPy's, on axes or sizes that make no sense
                     self._writer.begin()
-                    reason = hint = str(error)
+                    reason = hint = str(error) if isinstance(error, Cannot) else f"its settings do not fit ({error})"
                 else:
                     self._history.update(dict.fromkeys(made, history | {(rule, node.op_type)}))
                     if fault is not None or not self._writer.exact:
@@ -149,55 +145,28 @@ class _Repairer:
         return False
 
 
-def describe(fault: Fault, found: list[Subject]) -> str:
-    names = sorted({op_of(subject) for subject in found})
-    return fault.problem.replace("{op}", ", ".join(names[:5]) + (" and others" if len(names) > 5 else ""))
-
-
-def first_without(rules: list[Rule], found: list[Subject], after: TensorRT, blocking: bool = True) -> TensorRT | None:
-    """The oldest later TensorRT on which these rules find no blocker, or nothing at all, in these subjects."""
-    for line in LINES:
-        if line.version > after.version:
-            faults = (rule.find(subject, line) for rule in rules for subject in found)
-            if not any(fault is not None and (fault.kind.blocks or not blocking) for fault in faults):
-                return line
-    return None
-
-
-def where_to_get(line: TensorRT) -> str:
-    jetpack = next((jetpack for jetpack in JETPACKS if jetpack.tensorrt >= line.version), None)
-    return f"TensorRT {dotted(line.version)}" + (f" (JetPack {dotted(jetpack.version)})" if jetpack else "")
-
-
-def refusal(failures: list[Failure], target: Target) -> str:
+def explain(failures: list[Failure], tensorrt: TensorRT) -> list[str]:
+    """A line for each cause, and the way out."""
     groups: dict[tuple[str, Fault | None], list[Failure]] = {}
     for failure in failures:
         groups.setdefault((failure.rule, failure.fault), []).append(failure)
-    lines = [f"the model cannot be repaired for {target}:"]
+    lines = []
     for (rule, fault), group in list(groups.items())[:_SHOWN]:
         first, found = group[0], [failure.subject for failure in group]
         more = f" and {len(group) - 1} more" if len(group) > 1 else ""
         problem = describe(fault, found) if fault else "it cannot be written in an opset that this TensorRT knows"
-        lines.append(f"  {label(first.subject)}{more}: {problem} [{rule}]; {first.reason or 'it has no equivalent'}.")
+        lines.append(f"{label(first.subject)}{more}: {problem} [{rule}]; {first.reason or 'it has no equivalent'}.")
     if len(groups) > _SHOWN:
-        lines.append(f"  There are {len(groups) - _SHOWN} more causes; `trtfit check` lists them.")
-    lines.append(_way_out(failures, target.tensorrt))
-    return "\n".join(lines)
+        lines.append(f"There are {len(groups) - _SHOWN} more causes; `trtfit check` lists them.")
+    return [*lines, _way_out(failures, tensorrt)]
 
 
 def _way_out(failures: list[Failure], tensorrt: TensorRT) -> str:
-    found = [failure.subject for failure in failures]
     opset = max((getattr(failure.subject, "version", 0) or 0 for failure in failures if not failure.fault), default=0)
-    line = first_without(list(RULES), found, tensorrt)
-    while line is not None and line.max_opset < opset:
-        line = first_without(list(RULES), found, line)
-    if line is None:
-        return "No known TensorRT takes all of that. Export the model without those parts."
-    return f"The oldest that takes it is {where_to_get(line)}. Choose that target, or export without those parts."
-
-
-def label(subject: Subject) -> str:
-    if isinstance(subject, ir.Value):
-        return f"{'input' if subject.is_graph_input() else 'output'} '{subject.name}'"
-    name = subject.name or next((value.name for value in subject.outputs), "")
-    return f"{subject.op_type} node '{name}'"
+    for line in later_lines(tensorrt):
+        faults = (fault for failure in failures for _, fault in faults_of(failure.subject, line))
+        if line.max_opset >= opset and not any(fault.kind.blocks for fault in faults):
+            return (
+                f"The oldest that takes it is {where_to_get(line)}. Choose that target, or export without those parts."
+            )
+    return "No known TensorRT takes all of that. Export the model without those parts."

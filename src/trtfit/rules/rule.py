@@ -73,17 +73,17 @@ class Rule:
     respells: Callable[[ir.Node, int], object] = lambda node, opset: False
 
     def find(self, subject: Subject, tensorrt: TensorRT) -> Fault | None:
-        for fault in self._by_op.get(op_of(subject), self._by_op[ANY]):
-            if fault.affects(tensorrt) and fault.when(subject):
-                return fault
-        return None
+        return next((fault for fault in self.possible(op_of(subject), tensorrt) if fault.when(subject)), None)
+
+    def possible(self, op: str, tensorrt: TensorRT) -> list[Fault]:
+        return [fault for fault in self._by_op.get(op, self._by_op[ANY]) if fault.affects(tensorrt)]
 
     @cached_property
     def _by_op(self) -> dict[str, list[Fault]]:
-        ops = {ANY, PORT, *(op for fault in self.faults for op in fault.ops.split())}
+        named = [(fault, fault.ops.split()) for fault in self.faults]
         return {
-            op: [fault for fault in self.faults if op in fault.ops.split() or (fault.ops == ANY and op != PORT)]
-            for op in ops
+            op: [fault for fault, ops in named if op in ops or (fault.ops == ANY and op != PORT)]
+            for op in {ANY, PORT}.union(*(ops for _, ops in named))
         }
 
 

@@ -9,10 +9,20 @@ from ..respelling import obstacle
 from ..rule import ANY, ONLY_RTX, Fault, Rule
 
 # These have rules of their own.
-_ELSEWHERE = (
-    "Gelu HardSwish Mish Swish LayerNormalization Mod GatherElements GatherND Scatter ScatterElements ScatterND "
-    "NonMaxSuppression"
-).split()
+_ELSEWHERE = [
+    "Gelu",
+    "HardSwish",
+    "Mish",
+    "Swish",
+    "LayerNormalization",
+    "Mod",
+    "GatherElements",
+    "GatherND",
+    "Scatter",
+    "ScatterElements",
+    "ScatterND",
+    "NonMaxSuppression",
+]
 _ONLY_IN_RTX = ("LinearAttention", "CausalConvWithState")
 _LATE = [op for op, version in OPERATOR_SINCE.items() if version > (7, 1) and op not in _ELSEWHERE]
 

@@ -12,7 +12,6 @@ from ..respelling import unknown_attributes
 from ..rule import ANY, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
-
 _READ_ANYWAY = {"allowzero", "num_outputs", "noop_with_empty_axes"}  # other rules know when these matter
 
 

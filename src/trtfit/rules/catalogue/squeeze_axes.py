@@ -32,7 +32,7 @@ def _open_ended(node: ir.Node) -> bool:
 RULE = Rule(
     "squeeze-axes",
     [
-        Fault("Squeeze Unsqueeze", "{op} has no axes attribute, which kills the process",
+        Fault("Squeeze Unsqueeze", "no axes attribute on {op}, which kills the process",
               lambda node: "axes" not in node.attributes, until=(8, 0), message="axes"),
         Fault("Squeeze", "Squeeze has no axes and a dynamic shape", _open_ended, since=(8, 0),
               message="squeeze-dynamic"),

@@ -1,0 +1,137 @@
+"""`trtfit check`."""
+
+import argparse
+import gc
+import json
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..board.console import say
+from ..board.errors import Refused
+from ..board.jetson import dotted
+from ..targets import TARGETS
+from ..targets.default import choose
+
+if TYPE_CHECKING:
+    from ..checkup import Report
+    from ..rules import Finding
+
+_REPAIRS = {
+    "exact": "repairs it exactly",
+    "approximate": "repairs it approximately",
+    "no": "does not repair it",
+    "unknown": "unknown",
+}
+_NEWEST_SOURCE = (10, 10)  # the rules for later versions rest on NVIDIA's operator tables alone
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an ONNX file, or a TensorFlow model to check as tf2onnx converts it")
+    parser.add_argument("--target", metavar="T", help="such as jetpack-4.6, or `all` (default: this machine's)")
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    every = args.target is not None and args.target.strip().lower() == "all"
+    targets = TARGETS if every else [choose(args.target)]
+    gc.disable()  # a third of the time would go into searching the imports and the graph for cycles
+    try:
+        from ..checkup import examine
+
+        reports = examine(args.model, targets)
+    finally:
+        gc.freeze()
+        gc.enable()
+    if args.json:
+        documents = [_document(report, args.model) for report in reports]
+        say(json.dumps({"model": str(args.model), **({"targets": documents} if every else documents[0])}, indent=1))
+    elif every:
+        _print_table(reports, args.model)
+    else:
+        _print_report(reports[0], args.model)
+    return Refused.exit_code if all(report.verdict == "blocked" for report in reports) else 0
+
+
+def _print_report(report: "Report", model: Path) -> None:
+    from ..rules.finding import where_to_get
+
+    say(f"{model.name} on {report.target}")
+    for finding in report.findings:
+        say(f"\n{finding.kind.value}: {finding.problem} [{finding.rule}]")
+        more = f" and {finding.nodes - 1} more" if finding.nodes > 1 else ""
+        say(f"    where:    {finding.examples[0]}{more}")
+        if finding.message:
+            say(f"    TensorRT: {finding.message}")
+        say(f"    gone in:  {where_to_get(finding.fixed_in) if finding.fixed_in else 'no version known'}")
+        say(f"    convert:  {_REPAIRS[report.forecast.repair(finding)]}")
+    say(f"\n{_verdict(report)}")
+    forecast, command = report.forecast, _next_command(report, model)
+    if not forecast.converts and (report.verdict == "blocked" or forecast.converts is None):
+        lead = "`convert` refuses it:" if forecast.converts is False else "What `convert` can do is unknown:"
+        say("\n  ".join([lead, *forecast.text.splitlines()]) if "\n" in forecast.text else f"{lead} {forecast.text}")
+    elif report.verdict == "blocked":
+        say(f"`convert` cures every blocker{': ' + forecast.text if forecast.text else '.'}")
+    say(f"Next: {command}")
+
+
+def _verdict(report: "Report") -> str:
+    blockers = [finding for finding in report.findings if finding.blocks]
+    if blockers:
+        return f"Verdict: blocked, by {len(blockers)} cause{'s' * (len(blockers) != 1)}."
+    tensorrt = report.target.tensorrt
+    tables = " The rules for this version rest on NVIDIA's operator tables." * (
+        tensorrt.version > _NEWEST_SOURCE and not tensorrt.rtx
+    )
+    if report.verdict == "unknown":
+        return f"Verdict: unknown. Nothing is known to block it, but the facts end where marked.{tables}"
+    return f"Verdict: passes. No known blocker; only a build can prove it.{tables}"
+
+
+def _next_command(report: "Report", model: Path) -> str:
+    name = shlex.quote(str(model))
+    if report.forecast.converts:
+        size = " --size WxH" * report.forecast.needs_size
+        return f"trtfit convert {name} -o {shlex.quote(model.stem + '-bundle')} --target {report.target.name}{size}"
+    return f"trtfit check {name} --target all" if report.verdict == "blocked" else f"trtfit build {name}"
+
+
+def _print_table(reports: "list[Report]", model: Path) -> None:
+    rows = [("target", "TensorRT", "verdict", "convert", "blocked by")]
+    for report in reports:
+        causes = dict.fromkeys(finding.rule for finding in report.findings if finding.blocks)
+        converts = {True: "works", False: "refuses", None: "unknown"}[report.forecast.converts]
+        rows.append((report.target.name, report.target.version, report.verdict, converts, ", ".join(causes)))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    say(f"\nNext: trtfit check {shlex.quote(str(model))} --target TARGET")
+
+
+def _document(report: "Report", model: Path) -> dict[str, Any]:
+    return {
+        "target": report.target.name,
+        "tensorrt": report.target.version,
+        "verdict": report.verdict,
+        "findings": [_finding(finding, report) for finding in report.findings],
+        "converts": report.forecast.converts,
+        "convert_note": report.forecast.text or None,
+        "next": _next_command(report, model),
+    }
+
+
+def _finding(finding: "Finding", report: "Report") -> dict[str, Any]:
+    from ..rules.finding import oldest_jetpack
+
+    return {
+        "rule": finding.rule,
+        "kind": finding.kind.value,
+        "blocks": finding.blocks,
+        "problem": finding.problem,
+        "nodes": finding.nodes,
+        "examples": finding.examples,
+        "message": finding.message,
+        "fixed_in": finding.fixed_in and dotted(finding.fixed_in.version),
+        "fixed_in_jetpack": finding.fixed_in and oldest_jetpack(finding.fixed_in),
+        "repair": report.forecast.repair(finding),
+    }

@@ -1,0 +1,68 @@
+"""Fits a model that is no known detector to a target: fixed shapes, repairs, and a proof by tensor."""
+
+import onnx_ir as ir
+
+from . import rules
+from .board.errors import BadInput
+from .board.manifest import Batch, Claim, Repair
+from .board.probe import TensorProbe
+from .graph.fold import fold
+from .lower.batch import rebatch
+from .rules import preparing, sizing
+from .targets import Target
+from .verify.tensors import compare_by_tensor
+
+_FOLDED = "gone once shapes are fixed and constants folded"
+
+
+def fit(
+    model: ir.Model, target: Target, size: tuple[int, int] | None, batch: Batch | None
+) -> tuple[ir.Model, list[Repair], list[Claim], TensorProbe]:
+    """A new model with the same input and output names. Raises `Refused` unless it gives the original's results."""
+    findings = rules.check(model, target)
+    _check_size(model, size)
+    widened = batch is not None and _needs_rebatching(model, batch)
+    shapes = sizing.input_shapes(model, size, 1 if batch is None or widened else batch.max)
+    fitted, made = rules.repair(fold(preparing.inlined(model), shapes), target)
+    if batch is not None and widened:
+        fitted = rebatch(fitted, batch)
+    copies = (batch.max if batch.min > 1 else min(batch.max, 2)) if batch is not None and widened else 1
+    probe, evidence = compare_by_tensor(model, fitted, shapes, copies)
+
+    repaired = {repair.rule for repair in made}
+    gone = [Repair(f.rule, f.problem, _FOLDED, f.nodes) for f in findings if f.blocks and f.rule not in repaired]
+    return fitted, [*gone, *made], [Claim("proved", evidence), *_changes(model, fitted, made)], probe
+
+
+def _needs_rebatching(model: ir.Model, batch: Batch) -> bool:
+    """Whether the batch is had by rewriting a graph for one item, not by fixing an open axis."""
+    inputs = model.graph.inputs
+    firsts = {None if 0 in sizing.open_axes(value) else value.shape[0] for value in inputs if value.shape}
+    if not batch.dynamic and firsts <= {None, batch.max}:
+        return False
+    if not firsts <= {None, 1} or not all(value.shape for value in inputs):
+        raise BadInput(
+            "the model's inputs have no first axis of size 1 or open, so --batch cannot apply. Leave it out."
+        )
+    return True
+
+
+def _check_size(model: ir.Model, size: tuple[int, int] | None) -> None:
+    if size is None or sizing.needs_size(model):
+        return
+    sides = [tuple(value.shape or ())[first : first + 2] for value in model.graph.inputs for first in (1, 2)]
+    if size[::-1] not in sides:
+        raise BadInput("the model's input sizes are fixed, and --size differs. Leave it out, or export at that size.")
+
+
+def _changes(old: ir.Model, new: ir.Model, repairs: list[Repair]) -> list[Claim]:
+    """What the model's user has to know."""
+    claims = [Claim("approximate", f"{repair.problem}: {repair.action}") for repair in repairs if not repair.exact]
+    for before, after in zip(
+        [*old.graph.inputs, *old.graph.outputs], [*new.graph.inputs, *new.graph.outputs], strict=True
+    ):
+        if before.dtype and after.dtype and before.dtype != after.dtype:
+            claims.append(
+                Claim("assumed", f"you bind '{after.name}' as {after.dtype.name}; it was {before.dtype.name}")
+            )
+    return claims

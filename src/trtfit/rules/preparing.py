@@ -1,0 +1,110 @@
+"""Gets a model ready for the rules: sound nodes, no local functions, and the types and shapes that ONNX can infer."""
+
+import math
+from functools import cache
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from ..board.errors import BadInput
+from .reading import opset, schema, stamp, standard
+
+_SHAPE_DATA = 128  # larger initializers cannot be shapes, axes or scales
+
+
+def validate(model: ir.Model) -> None:
+    """So that a rule can count on the inputs and attributes that its operator must have."""
+    stamp(model)
+    for node in model.graph.all_nodes():
+        problem = _malformed(node)
+        if problem:
+            name = node.name or next((value.name for value in node.outputs), "")
+            raise BadInput(f"the {node.op_type} node '{name}' is not valid ONNX: {problem}. Export the model again.")
+    for value in model.graph.outputs:
+        if _dangling(value):
+            raise BadInput(f"nothing in the graph makes its output '{value.name}'. Export the model again.")
+
+
+def _dangling(value: ir.Value) -> bool:
+    return value.producer() is None and value.const_value is None and not value.is_graph_input()
+
+
+def _malformed(node: ir.Node) -> str | None:
+    for value in node.inputs:
+        if value is not None and _dangling(value):
+            return f"nothing in the graph makes its input '{value.name}'"
+    definition = schema(node.op_type, opset(node)) if standard(node) else None
+    if definition is None:
+        return None
+    if not node.outputs or (len(node.inputs) < definition.min_input and node.op_type != "Resize"):
+        return "it lacks an input or an output"
+    for name, (required, kind) in _attributes(node.op_type, opset(node)).items():
+        given = node.attributes.get(name)
+        if required if given is None else given.type != kind:
+            return f"its attribute '{name}' is missing or has the wrong type"
+    if node.op_type == "Loop" and len(node.attributes["body"].value.inputs) != max(len(node.inputs), 2):
+        return "its body has another number of inputs"
+    return None
+
+
+@cache
+def _attributes(op: str, version: int) -> dict[str, tuple[bool, int]]:
+    definition = schema(op, version)
+    formals = definition.attributes if definition else {}
+    return {name: (formal.required, int(formal.type)) for name, formal in formals.items()}
+
+
+def inlined(model: ir.Model) -> ir.Model:
+    """The model itself, or a copy with its local functions written out."""
+    if not model.functions:
+        return model
+    model = model.clone()
+    try:
+        InlinePass()(model)
+    except (ValueError, RecursionError, ir.passes.PassError) as error:
+        raise BadInput(f"the model's local functions cannot be written out ({error}). Export it again.") from None
+    return model
+
+
+def infer_shapes(model: ir.Model, proto: onnx.ModelProto | None = None) -> None:
+    """Notes types and shapes on the model's values. `proto` is the same model, if at hand, and is used up."""
+    proto = ir.to_proto(model) if proto is None else proto
+    inputs = {value.name for value in proto.graph.input}
+    for index in reversed(range(len(proto.graph.initializer))):  # weights would only be copied about
+        tensor = proto.graph.initializer[index]
+        if math.prod(tensor.dims) > _SHAPE_DATA:
+            if tensor.name not in inputs:
+                proto.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+            del proto.graph.initializer[index]
+    declared = {entry.domain for entry in proto.opset_import}
+    for domain in {node.domain for node in model.graph.all_nodes()} - declared:
+        proto.opset_import.append(onnx.helper.make_opsetid(domain, 1))
+    try:
+        proto = onnx.shape_inference.infer_shapes(proto)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        return
+    _merge(model.graph, proto.graph, {})
+
+
+def _merge(graph: ir.Graph, proto: onnx.GraphProto, seen: dict[bytes, tuple]) -> None:
+    found = {info.name: info.type for infos in (proto.input, proto.value_info, proto.output) for info in infos}
+    bodies: dict[str, onnx.NodeProto] = {}
+    for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
+        kind = found.get(value.name or "")
+        if kind is not None:
+            key = kind.SerializeToString()  # few types differ, and reading one is slow
+            if key not in seen:
+                seen[key] = (
+                    ir.serde.deserialize_type_proto_for_type(kind),
+                    ir.serde.deserialize_type_proto_for_shape(kind),
+                )
+            value.type, value.shape = seen[key][0] or value.type, seen[key][1]
+    for node in graph:
+        if node.op_type in ("If", "Loop", "Scan") and node.outputs:
+            bodies = bodies or {other.output[0]: other for other in proto.node if other.output}
+            twin = bodies.get(node.outputs[0].name or "", onnx.NodeProto())
+            for given in twin.attribute:
+                own = node.attributes.get(given.name)
+                if own is not None and own.type == ir.AttributeType.GRAPH:
+                    _merge(own.as_graph(), given.g, seen)
