@@ -14,7 +14,8 @@ class Tensor(NamedTuple):
     """An input or output of a graph.
 
     Roles: "picture"; "boxes" and "scores" before NMS; "count", "detection_boxes", "detection_scores" and
-    "detection_classes" (score columns) after it; "raw" for any tensor of a model that is no known detector.
+    "detection_classes" (score columns) after it; "class_scores" and "detection_rows" for some consumers; "raw" for
+    any tensor of a model that is no known detector.
     """
 
     name: str
@@ -34,6 +35,11 @@ class Batch(NamedTuple):
     def dynamic(self) -> bool:
         return self.min != self.max
 
+    @property
+    def tried(self) -> int:
+        """The smallest batch in which one picture could leak into another."""
+        return max(self.min, min(self.max, 2))
+
 
 class Variant(NamedTuple):
     """One graph of the bundle."""
@@ -47,6 +53,7 @@ class Variant(NamedTuple):
     plugins: Tuple[str, ...] = ()
     nms_stage: Optional[str] = None  # a graph of the NMS stage alone, to try it on boxes that the probe lacks
     consumer: Optional[str] = None  # set where the tensors follow another program's contract, not the runtime's
+    engine: Optional[str] = None  # where in the bundle that program looks for the engine; see `consumers.engine_file`
 
 
 class Claim(NamedTuple):
@@ -80,8 +87,10 @@ class Manifest(NamedTuple):
     head: Optional[Dict[str, Any]] = None
     selection: Optional[Selection] = None
     classes: Optional[Classes] = None
+    hints: Dict[str, Any] = {}  # what the user said about the source, such as --size and --head
     repairs: Tuple[Repair, ...] = ()
     claims: Tuple[Claim, ...] = ()
+    commands: Tuple[str, ...] = ()  # how to start the consumer, from inside the bundle
     hashes: Dict[str, str] = {}  # SHA-256 by path inside the bundle
     trtfit: str = ""
 

@@ -22,7 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help=".pbtxt, .names, .txt or JSON (default: the one beside the model)")
     add("--size", type=_size, metavar="WxH", help="for a model that takes any size")
     add("--batch", type=_batch, metavar="N", help="N, or MIN:OPT:MAX for a dynamic batch (default: 1)")
-    add("--precision", type=str.lower, choices=("fp32", "fp16", "int8"), help="default: fp32")
+    add(
+        "--precision",
+        type=str.lower,
+        choices=("fp32", "fp16", "int8"),
+        help="default: fp32; for jetson-inference, fp16",
+    )
     add(
         "--max-loss",
         type=float,

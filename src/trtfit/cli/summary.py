@@ -25,7 +25,11 @@ def print_summary(bundle: Bundle, next_steps: bool = True) -> None:
             f"{'none' if overlap is None else format(overlap, 'g')}, {manifest.precision.upper()}."
         )
     say(f"Wrote {bundle.folder}, with a report in {bundle.folder / 'report.html'}")
-    if next_steps:
+    if manifest.commands:
+        say(f"\nNext, on the machine with {first.consumer}:\n  cd {shlex.quote(str(bundle.folder))}")
+        for command in manifest.commands:
+            say(f"  {command}")
+    elif next_steps:
         pyz = shlex.quote(str(bundle.folder / "trtfit.pyz"))
         say(f"\nNext, on the machine with the GPU:\n  python3 {pyz} build")
         if manifest.input:

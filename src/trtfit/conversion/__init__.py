@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .. import sources
+from .. import consumers, sources
 from ..board.building.plan import warn_for_board
 from ..board.bundle import MODEL, PathLike
 from ..board.console import note
@@ -13,6 +13,7 @@ from ..sources.lifted import Hints, Lifted
 from ..targets.default import choose
 from .detector_bundle import write_detector
 from .options import Options
+from .precision import check_request
 from .raw_bundle import write_raw
 
 
@@ -28,7 +29,7 @@ def convert(
     labels: PathLike | None = None,
     size: tuple[int, int] | None = None,
     batch: int | tuple[int, int, int] | None = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     max_loss: float = 10.0,
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
@@ -47,28 +48,34 @@ def convert(
     `Refused` if the model or its verification does not pass, and `BadInput` for a bad argument or file. Either way
     nothing is written.
     """
+    chosen_target = choose(target, board)
+    sizes = None if batch is None else Batch(batch, batch, batch) if isinstance(batch, int) else Batch(*batch)
+    program = None if consumer is None else consumers.find(consumer)
+    if program:
+        program.check(chosen_target)
     options = Options(
         model=Path(model),
-        target=choose(target, board),
+        target=chosen_target,
         hints=Hints(
             size, None if weights is None else str(weights), head, channels, mean, std, fit, fill, best_class_only
         ),
-        consumer=consumer,
+        consumer=program,
         nms=nms,
         images=None if images is None else Path(images),
         labels=None if labels is None else Path(labels),
-        batch=None if batch is None else Batch(batch, batch, batch) if isinstance(batch, int) else Batch(*batch),
-        precision=precision,
+        batch=program.batch(sizes) if program else sizes,
+        precision=precision or (program.precision if program else "fp32"),
         max_loss=max_loss,
         score_threshold=score_threshold,
         iou_threshold=iou_threshold,
     )
     check_output(Path(output), options.inputs)
+    check_request(options)
     note(f"Reading {model}")
     source = sources.read(options.model, options.hints)
     with staged(Path(output)) as folder:
         if isinstance(source, Lifted):
-            manifest = write_detector(folder, source, options)
+            manifest = write_detector(folder, folder.parent, source, options)
         else:
             manifest = write_raw(folder, source, options)
         seal(folder, manifest)

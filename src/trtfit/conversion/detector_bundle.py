@@ -1,7 +1,7 @@
 """The bundle of a detector."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from .. import rules
@@ -12,24 +12,31 @@ from ..board.manifest import Batch, Claim, Manifest, Repair
 from ..board.nms import Chosen, to_detections
 from ..board.probe import dump_probe
 from ..board.spec import Selection
+from ..consumers import Consumer
 from ..detector import Detector
+from ..graph.saving import save
 from ..lower import nms
-from ..lower.network import lower_network
+from ..lower.network import box_count, lower_network
 from ..lower.nms.stage import Task
+from ..lower.precision.int8 import PER_CHANNEL_OPSET
 from ..packing.report import Comparison, write_report
 from ..sources import labels
 from ..sources.lifted import Lifted
-from ..verify.detections import Case, ask_original, match, run_pictures
+from ..verify.detections import Case, ask_original
 from ..verify.pictures import verification_pictures
-from ..verify.rehearsal import verify_reading, verify_stage
+from ..verify.rehearsal import verify_reading
+from .checking import verify_graphs
+from .consumer_graphs import choose_form, consumer_graphs
 from .graphs import Graph, runtime_graphs, store
 from .options import Options
+from .precision import Networks, guard_overflow, lower_precision
 
+CALIBRATION = "calibration.cache"
 LOWEST_DEFAULT_THRESHOLD = 0.25  # TensorFlow's own 1e-8 only costs time
 
 
-def write_detector(folder: Path, lifted: Lifted, options: Options) -> Manifest:
-    target, batch = options.target, options.batch or Batch()
+def write_detector(folder: Path, scratch: Path, lifted: Lifted, options: Options) -> Manifest:
+    target, consumer, batch = options.target, options.consumer, options.batch or Batch()
     detector = replace(
         lifted.detector,
         classes=labels.resolve(options.model, options.labels, lifted.detector.classes),
@@ -38,40 +45,49 @@ def write_detector(folder: Path, lifted: Lifted, options: Options) -> Manifest:
     pictures = verification_pictures(options.images, lifted.original.picture_size)
 
     note(f"Lowering the {detector.family} for {target}")
-    network, repairs = lower_network(detector, target, batch)
-    single = lower_network(detector, target, Batch())[0] if batch.min > 1 else None
-    rows = network.graph.outputs[1].shape[1]  # type: ignore[index]
-    task = Task(target, detector.selection, batch, rows, len(detector.classes.ids))  # type: ignore[arg-type]
-    form = nms.choose(task, options.nms)
-    graphs = runtime_graphs(network, single, form, task)
+    networks, repairs = _networks(detector, batch, scratch, options)
+    repairs += guard_overflow(networks, detector, list(pictures.values()))
+    task = Task(target, detector.selection, batch, box_count(networks[batch]), len(detector.classes.ids))
+    form = choose_form(consumer, task, options.nms) if consumer else nms.choose(task, options.nms)
+
+    def graphs_of(networks: Networks, precision: str | None) -> list[Graph]:
+        if consumer is None:
+            return runtime_graphs(networks, form, task, precision)
+        adapted = consumer_graphs(consumer, networks[batch], form, task, detector, precision)
+        return [*adapted, *runtime_graphs(networks, "none", task, precision)]
+
+    graphs = exact = graphs_of(networks, None)
+    lowered = lower_precision(networks, detector, list(pictures.values()), options)
+    if lowered.written:
+        graphs = graphs_of(lowered.written, options.precision)
+        if options.precision == "int8":  # so that the board can go back to floating point by itself
+            graphs.append(next(graph for graph in exact if graph.form == "none" and not graph.consumer))
+    manifest = _describe(detector, options)._replace(variants=store(folder, graphs))
+    if lowered.calibration:
+        manifest = manifest._replace(calibration=CALIBRATION)
+        _write(folder / CALIBRATION, lowered.calibration)
+    if consumer:
+        manifest = _hand_over(folder, manifest, consumer, options)
 
     note(f"Verifying against the original in {lifted.original.runtime}")
     cases = ask_original(lifted, pictures, detector.selection)
+    found = verify_graphs(exact, manifest, cases)
     verify_reading(lifted)
-    variants = store(folder, graphs)
-    found = _verify(folder, graphs, cases, detector)
 
+    shortfalls = consumer.shortfalls(detector.input, target) if consumer else []
+    manifest = manifest._replace(
+        repairs=_repairs(lifted, repairs, options),
+        claims=(
+            _evidence(lifted, cases, options),
+            *lifted.claims,
+            *nms.approximations(form, task),
+            *lowered.claims,
+            *(Claim("approximate", text) for text in shortfalls),
+        ),
+    )
     probe_case = max(cases, key=lambda case: (len(case.expected.scores), case.answer.scores.max()))
     (folder / PROBE).write_bytes(dump_probe(probe_case.probe()))
-    (folder / "labels.txt").write_text(
-        "".join(f"{' '.join(name.split())}\n" for name in detector.classes.names), "utf-8"
-    )
-    manifest = Manifest(
-        target.name,
-        target.version,
-        options.model.name,
-        detector.family,
-        variants,
-        options.precision,
-        board=target.board.name if target.board else None,
-        nms=options.nms,
-        input=detector.input,
-        head=detector.head.describe(),
-        selection=detector.selection,
-        classes=detector.classes,
-        repairs=_repairs(lifted, repairs, options),
-        claims=(*_evidence(lifted, cases, options), *lifted.claims, *nms.approximations(form, task)),
-    )
+    _write(folder / "labels.txt", "".join(f"{' '.join(name.split())}\n" for name in detector.classes.names))
     write_report(folder, manifest, [_comparison(detector, *pair) for pair in zip(cases, found, strict=True)])
     return manifest
 
@@ -86,34 +102,45 @@ def _selection(own: Selection, options: Options) -> Selection:
     )
 
 
-def _verify(folder: Path, graphs: Sequence[Graph], cases: Sequence[Case], detector: Detector) -> list[Chosen]:
-    """Runs the graphs as they were written, and returns the first one's detections."""
-    results: dict[Batch, list[Chosen]] = {}
-    for graph in graphs:
-        task = graph.task
-        if task.batch in results:  # the `none` form, which is a part of the graph just verified
-            continue
-        if graph.form != "none":
-            verify_stage(nms.stage_of(graph.model), task.selection, task.batch, task.rows, task.classes)
-        outputs = run_pictures(graph.model, folder, detector.input, [case.picture for case in cases], task.batch)
-        cap = nms.candidates(graph.form, task)
-        results[task.batch] = [
-            match(case, own, detector.input, task.selection, cap) for case, own in zip(cases, outputs, strict=True)
-        ]
-    return results[graphs[0].task.batch]
+def _networks(detector: Detector, batch: Batch, scratch: Path, options: Options) -> tuple[Networks, list[Repair]]:
+    """At the batch asked for, and at 1 if that lacks it, so that a board short of memory needs no new conversion."""
+    opset = PER_CHANNEL_OPSET if options.precision == "int8" else 11
+    network, repairs = lower_network(detector, options.target, batch, opset)
+    others = {Batch(): lower_network(detector, options.target, Batch(), opset)[0]} if batch.min > 1 else {}
+    # With the weights on disk, the many runs that follow map them instead of copying them.
+    save(network, scratch / "network.onnx", list(others.values()))
+    return {batch: network, **others}, repairs
 
 
-def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> list[Claim]:
+def _describe(detector: Detector, options: Options) -> Manifest:
+    hints = {name: value for name, value in asdict(options.hints).items() if value is not None and name != "weights"}
+    return options.manifest(detector.family)._replace(
+        input=detector.input,
+        head=detector.head.describe(),
+        selection=detector.selection,
+        classes=detector.classes,
+        hints=hints,
+    )
+
+
+def _hand_over(folder: Path, manifest: Manifest, consumer: Consumer, options: Options) -> Manifest:
+    """Writes the consumer's own files, and records where its engine goes and how it is started."""
+    engine = consumer.engine(manifest.variants[0].batch, manifest.precision)
+    variants = tuple(each._replace(engine=engine) if each.consumer else each for each in manifest.variants)
+    manifest = manifest._replace(variants=variants)
+    for name, text in consumer.files(manifest, options.target).items():
+        _write(folder / name, text)
+    return manifest._replace(commands=tuple(consumer.commands(manifest, options.target)))
+
+
+def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> Claim:
     detections = sum(len(case.expected.scores) for case in cases)
-    where = f"{len(cases)} pictures" if options.images else "the built-in picture (--images DIR uses yours)"
-    return [
-        Claim(
-            "proved",
-            f"the same answers as the original in {lifted.original.runtime} on {where}: all "
-            f"{len(cases[0].answer.boxes)} boxes and their scores before NMS, and {detections} "
-            f"detection{'s' * (detections != 1)} after it",
-        )
-    ]
+    where = f"{len(cases)} pictures" if options.images else "the built-in picture (--images DIR adds yours)"
+    return Claim(
+        "proved",
+        f"the same answers as the original in {lifted.original.runtime} on {where}: all {len(cases[0].answer.boxes)} "
+        f"boxes and their scores before NMS, and {detections} detection{'s' * (detections != 1)} after it",
+    )
 
 
 def _repairs(lifted: Lifted, made: Sequence[Repair], options: Options) -> tuple[Repair, ...]:
@@ -132,3 +159,8 @@ def _comparison(detector: Detector, case: Case, found: Chosen) -> Comparison:
     height, width = case.picture.shape[:2]
     sides = (to_detections(side, detector.input, detector.classes, width, height) for side in (case.expected, found))
     return Comparison(case.name, case.picture, *sides)
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="\n")

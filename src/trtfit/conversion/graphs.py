@@ -1,7 +1,7 @@
 """The graphs of a detector's bundle, and how they are stored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx_ir as ir
@@ -19,17 +19,22 @@ _WORTH_SHARING = 16 << 20  # bytes of weights; under this, a file that stands al
 @dataclass(frozen=True)
 class Graph:
     model: ir.Model
+    before_nms: Sequence[ir.Value]  # its boxes and scores
     form: str
     task: Task
     precision: str | None = None  # where it is written into the graph
     consumer: str | None = None
-    meanings: Meanings = field(default_factory=lambda: OWN_MEANINGS)
+    meanings: Meanings | None = None  # of a consumer's tensors
 
 
-def runtime_graphs(network: ir.Model, single: ir.Model | None, form: str, task: Task) -> list[Graph]:
-    """The chosen form, the form with no plugin, and that again for one picture where the batch allows none so small."""
-    graphs = [Graph(nms.with_nms(network, each, task), each, task) for each in dict.fromkeys([form, "none"])]
-    return graphs if single is None else [*graphs, Graph(single, "none", replace(task, batch=Batch()))]
+def runtime_graphs(networks: Mapping[Batch, ir.Model], form: str, task: Task, precision: str | None) -> list[Graph]:
+    """The chosen form at the batch asked for, then the `none` form at every batch."""
+    graphs = []
+    for each, batch in dict.fromkeys([(form, task.batch), *(("none", batch) for batch in networks)]):
+        own = replace(task, batch=batch)
+        model = nms.with_nms(networks[batch], each, own)
+        graphs.append(Graph(model, model.graph.outputs[-2:], each, own, precision))
+    return graphs
 
 
 def store(folder: Path, graphs: Sequence[Graph]) -> tuple[Variant, ...]:
@@ -42,7 +47,7 @@ def store(folder: Path, graphs: Sequence[Graph]) -> tuple[Variant, ...]:
         file = MODEL if graph is first else _file_name(graph, first)
         if graph is not first:
             (save_beside if shared else save)(graph.model, folder / file)
-        variant = variant_of(graph.model, file, graph.form, graph.task.batch, graph.meanings)
+        variant = variant_of(graph.model, file, graph.form, graph.task.batch, graph.meanings or OWN_MEANINGS)
         variant = variant._replace(precision=graph.precision, consumer=graph.consumer)
         if variant.plugins and not graph.consumer:
             variant = variant._replace(nms_stage=f"stage-{graph.form}.onnx")
@@ -54,4 +59,4 @@ def store(folder: Path, graphs: Sequence[Graph]) -> tuple[Variant, ...]:
 def _file_name(graph: Graph, first: Graph) -> str:
     batch = ["batch-1"] if graph.task.batch != first.task.batch else []
     precision = [graph.precision or "float"] if graph.precision != first.precision else []
-    return "-".join(["nms", graph.form, *batch, *precision]) + ".onnx"
+    return "-".join([graph.consumer or "nms", graph.form, *batch, *precision]) + ".onnx"

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..board.errors import BadInput
-from ..board.manifest import Batch
+from ..board.manifest import Batch, Manifest
+from ..consumers import Consumer
 from ..sources.lifted import Hints
 from ..targets import Target
 
@@ -18,7 +19,7 @@ class Options:
     model: Path
     target: Target
     hints: Hints
-    consumer: str | None
+    consumer: Consumer | None
     nms: str | None
     images: Path | None
     labels: Path | None
@@ -43,6 +44,11 @@ class Options:
             raise BadInput(f"--batch takes N or MIN:OPT:MAX, in rising order and from 1 to {MAX_BATCH}.")
         if self.hints.size and not all(1 <= side <= MAX_SIDE for side in self.hints.size):
             raise BadInput(f"--size takes WxH, each from 1 to {MAX_SIDE}.")
+
+    def manifest(self, family: str) -> Manifest:
+        """What a manifest records of the request."""
+        target, board = self.target, self.target.board and self.target.board.name
+        return Manifest(target.name, target.version, self.model.name, family, (), self.precision, board, self.nms)
 
     @property
     def inputs(self) -> list[Path]:

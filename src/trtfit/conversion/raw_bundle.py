@@ -24,14 +24,8 @@ def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
     save(model, folder / MODEL)
     (folder / PROBE).write_bytes(dump_tensor_probe(probe))
     left_to_user = Claim("assumed", "you preprocess its inputs and decode its raw outputs: trtfit knows no head for it")
-    manifest = Manifest(
-        target.name,
-        target.version,
-        options.model.name,
-        "unknown",
-        (variant_of(model, MODEL, "none", options.batch or Batch(), meanings={}),),
-        options.precision,
-        board=target.board.name if target.board else None,
+    manifest = options.manifest("unknown")._replace(
+        variants=(variant_of(model, MODEL, "none", options.batch or Batch(), meanings={}),),
         repairs=tuple(repairs),
         claims=(*claims, left_to_user),
     )

@@ -62,6 +62,10 @@ def cut(model: ir.Model, inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]
     return ir.Model(view.clone(), ir_version=model.ir_version, producer_name="trtfit")
 
 
+def copy(model: ir.Model) -> ir.Model:
+    return cut(model, list(model.graph.inputs), list(model.graph.outputs))
+
+
 def tidy(model: ir.Model) -> None:
     """Drops dead nodes and weights, and makes every name unique."""
     RemoveUnusedNodesPass()(model)

@@ -1,7 +1,6 @@
 """Runs graphs in ONNX Runtime, as written."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -19,17 +18,19 @@ class CannotRun(Refused):
 
 
 class Session:
-    def __init__(self, model: ir.Model | onnx.ModelProto, threads: int = 0, folder: Path | None = None) -> None:
-        """`folder` is where the model's external weights lie."""
+    def __init__(self, model: ir.Model | onnx.ModelProto, threads: int = 0) -> None:
         proto = ir.to_proto(model) if isinstance(model, ir.Model) else model
         proto.ir_version = min(proto.ir_version, _NEWEST_IR_VERSION)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.execution_order = (
+            onnxruntime.ExecutionOrder.PRIORITY_BASED
+        )  # the graph's own, which frees tensors early
         options.log_severity_level = 4
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if folder is not None:
+        if isinstance(model, ir.Model) and (folder := _weights_folder(model)):
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
         data = proto.SerializeToString()
         del proto
@@ -44,3 +45,8 @@ class Session:
             return list(self._session.run(None, dict(feeds)))
         except Exception as error:
             raise CannotRun(f"ONNX Runtime cannot run the model: {error}") from None
+
+
+def _weights_folder(model: ir.Model) -> str | None:
+    tensors = (value.const_value for value in model.graph.initializers.values())
+    return next((str(tensor.base_dir) for tensor in tensors if isinstance(tensor, ir.ExternalTensor)), None)

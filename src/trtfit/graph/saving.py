@@ -41,6 +41,10 @@ def save(model: ir.Model, path: Path, sharers: Sequence[ir.Model] = ()) -> None:
 
 def save_beside(model: ir.Model, path: Path) -> None:
     """Writes a model that was among the `sharers` of one saved in the same folder, and points into that file."""
+    for value in model.graph.initializers.values():
+        tensor = value.const_value
+        if isinstance(tensor, ir.ExternalTensor) and Path(tensor.base_dir) != path.parent:  # a weight of its own
+            value.const_value = ir.Tensor(tensor.numpy().copy())
     path.write_bytes(ir.to_proto(model).SerializeToString())
 
 

@@ -9,7 +9,7 @@ from ..board.spec import InputSpec
 from ..detector import Detector
 from ..graph import nodes
 from ..graph.builder import Builder, integers
-from ..graph.edit import cut, expose, tidy
+from ..graph.edit import copy, expose, tidy
 from ..targets import Target
 from .batch import rebatch
 
@@ -21,10 +21,11 @@ def batch_axis(batch: Batch) -> int | str:
     return "batch" if batch.dynamic else batch.max
 
 
-def lower_network(detector: Detector, target: Target, batch: Batch) -> tuple[ir.Model, list[Repair]]:
+def lower_network(
+    detector: Detector, target: Target, batch: Batch, lowest_opset: int = 11
+) -> tuple[ir.Model, list[Repair]]:
     """Takes "picture" [B, 3, H, W] as RGB 0..255; gives "boxes" [B, N, 4] and "scores" [B, N, C]."""
-    source = detector.trunk.graph
-    model, repairs = rules.repair(cut(detector.trunk, list(source.inputs), list(source.outputs)), target)
+    model, repairs = rules.repair(copy(detector.trunk), target, *[lowest_opset] * (lowest_opset > 11))
     if batch != Batch():
         model = rebatch(model, batch)
     graph, spec, axis = model.graph, detector.input, batch_axis(batch)
@@ -42,13 +43,17 @@ def lower_network(detector: Detector, target: Target, batch: Batch) -> tuple[ir.
     for node in graph:
         if node not in trunk_nodes:
             nodes.infer(node, model.opset_imports)
-    assert outputs[1].shape is not None
-    rows = outputs[1].shape[1]
-    assert isinstance(rows, int)
+    rows = box_count(model)
     expose(graph, outputs[0], "boxes", FLOAT, [axis, rows, 4])
     expose(graph, outputs[1], "scores", FLOAT, [axis, rows, len(detector.classes.ids)])
     finish(model)
     return model, repairs
+
+
+def box_count(network: ir.Model) -> int:
+    shape = network.graph.outputs[1].shape
+    assert shape is not None and isinstance(count := shape[1], int)
+    return count
 
 
 def finish(model: ir.Model) -> None:

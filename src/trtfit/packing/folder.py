@@ -1,13 +1,15 @@
 """The output folder: a bundle appears whole or not at all, and nothing but an older bundle is ever replaced."""
 
 import contextlib
+import fnmatch
+import glob
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..board.bundle import ENGINES, MANIFEST, open_bundle
+from ..board.bundle import ENGINES, MANIFEST, MODEL, open_bundle
 from ..board.errors import BadInput
 
 
@@ -26,7 +28,7 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
 
 @contextlib.contextmanager
 def staged(output: Path) -> Iterator[Path]:
-    """A folder to fill, which becomes `output` if the block ends well."""
+    """A folder to fill, which becomes `output` if the block ends well. Its parent is scratch space."""
     output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".trtfit-", dir=output.parent) as scratch:
@@ -51,13 +53,15 @@ def staged(output: Path) -> Iterator[Path]:
 
 def _foreign_files(output: Path) -> Iterator[str]:
     try:
-        own = {MANIFEST, *open_bundle(output).manifest.hashes}
+        manifest = open_bundle(output).manifest
+        engines = [variant.engine.replace("{tensorrt}", "*") for variant in manifest.variants if variant.engine]
+        own = [MANIFEST, f"{MODEL}.sha256sum", *map(glob.escape, manifest.hashes), *engines]
     except BadInput:
-        own = set()
+        own = []
     for folder, folders, files in os.walk(output):
         if own and Path(folder) == output and ENGINES in folders:
             folders.remove(ENGINES)
         names = (Path(folder, file).relative_to(output).as_posix() for file in sorted(files))
-        yield from (name for name in names if name not in own)
+        yield from (name for name in names if not any(fnmatch.fnmatchcase(name, pattern) for pattern in own))
         if not own:
             yield from sorted(folders)

@@ -16,6 +16,7 @@ class TensorRT:
     efficient_nms_needs_big_gpu: bool = False  # its launch is too large for the Nano and TX2
     efficient_nms_class_agnostic: bool = False  # older versions ignore the field without a word
     external_weights: bool = False  # its Python parser follows weights into another file
+    bindings_api: bool = True  # engines have numbered bindings, not only named tensors
     strongly_typed: bool = False  # precision comes from the graph, not from builder flags
     rtx: bool = False
 
@@ -41,7 +42,8 @@ _8_4 = replace(
     efficient_nms_needs_logits=False,
 )
 _8_6 = replace(_8_4, version=(8, 6), efficient_nms_class_agnostic=True)
-_11 = replace(_8_6, version=(11, 0), max_opset=24, nms_forms=("plain", "efficient", "none"), strongly_typed=True)
+_10 = replace(_8_6, version=(10, 0), max_opset=20, bindings_api=False)
+_11 = replace(_10, version=(11, 0), max_opset=24, nms_forms=("plain", "efficient", "none"), strongly_typed=True)
 
 LINES = (
     _7_1,
@@ -51,11 +53,11 @@ LINES = (
     _8_4,
     replace(_8_4, version=(8, 5)),
     _8_6,
-    replace(_8_6, version=(10, 0), max_opset=20),
-    replace(_8_6, version=(10, 3), max_opset=20),
-    replace(_8_6, version=(10, 10), max_opset=22),
-    replace(_8_6, version=(10, 13), max_opset=22),
-    replace(_8_6, version=(10, 16), max_opset=24),
+    _10,
+    replace(_10, version=(10, 3)),
+    replace(_10, version=(10, 10), max_opset=22),
+    replace(_10, version=(10, 13), max_opset=22),
+    replace(_10, version=(10, 16), max_opset=24),
     _11,
 )
 # TensorRT-RTX has its own version numbers, a parser of TensorRT 11's age, and no NMS plugins.

@@ -1,23 +1,18 @@
 """Holds an emitted detector to the original's answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import onnx_ir as ir
 
 from ..board import compare
-from ..board.compare import SAME, Tolerance
 from ..board.errors import Refused
-from ..board.manifest import Batch
 from ..board.nms import Chosen, select
-from ..board.preprocess import prepare, window
+from ..board.preprocess import window
 from ..board.probe import Probe
 from ..board.spec import InputSpec, Selection
 from ..detector import Answer
 from ..sources.lifted import Lifted
-from .emitted import Emitted
 
 _PROBE_ROWS = 64
 
@@ -63,54 +58,27 @@ def ask_original(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: 
     ]
 
 
-def run_pictures(
-    model: ir.Model, folder: Path | None, spec: InputSpec, pictures: Sequence[np.ndarray], batch: Batch
-) -> list[dict[str, np.ndarray]]:
-    """The outputs for each picture. Batches hold unlike pictures, so that a leak between them shows."""
-    emitted, results = Emitted(model, folder), []
-    size = max(batch.min, min(batch.max, 2))
-    for start in range(0, len(pictures), size):
-        group = [prepare(spec, picture) for picture in pictures[start : start + size]]
-        fillers = [group[0][:, ::-1]] * (size - len(group))
-        outputs = emitted({"picture": np.stack(fillers + group)})
-        results += [{name: data[index] for name, data in outputs.items()} for index in range(len(fillers), size)]
-    return results
-
-
 def match(
     case: Case,
-    outputs: Mapping[str, np.ndarray],
+    before_nms: tuple[np.ndarray, np.ndarray],
+    found: Chosen,
     spec: InputSpec,
     selection: Selection,
     candidates: int | None,
-    tolerance: Tolerance = SAME,
-) -> Chosen:
-    """The result's detections, if they and its boxes and scores are the original's."""
-    boxes, scores = outputs["boxes"], outputs["scores"]
-    difference = compare.before_nms((case.answer.boxes, case.answer.scores), (boxes, scores), tolerance)
+) -> None:
+    """Raises `Mismatch` unless the result's boxes, scores and detections are the original's."""
+    difference = compare.before_nms((case.answer.boxes, case.answer.scores), before_nms, compare.SAME)
     if difference is None:
-        found = detections_in(outputs, selection)
-        floor = max(selection.score_threshold, _exact_above(scores, found, selection, candidates))
+        floor = max(selection.score_threshold, _exact_above(before_nms[1], found, selection, candidates))
         difference = compare.after_nms(
             above(case.expected, floor),
             above(found, floor),
             selection._replace(score_threshold=floor),
-            tolerance,
+            compare.SAME,
             window(spec, case.picture.shape[1], case.picture.shape[0]),
         )
     if difference is not None:
         raise Mismatch(case.name, difference)
-    return found
-
-
-def detections_in(outputs: Mapping[str, np.ndarray], selection: Selection) -> Chosen:
-    """One picture's detections, as the runtime reports them."""
-    if "num_detections" not in outputs:
-        return select(outputs["boxes"], outputs["scores"], selection)
-    count = outputs["num_detections"].item()
-    boxes, scores, columns = (outputs[f"detection_{name}"][:count] for name in ("boxes", "scores", "classes"))
-    within = np.tril(columns[:, None] == columns).sum(axis=1) <= selection.max_per_class
-    return Chosen(boxes[within], scores[within], columns[within].astype(int))
 
 
 def above(chosen: Chosen, threshold: float) -> Chosen:

@@ -1,7 +1,6 @@
 """Runs a graph that trtfit emitted: ONNX Runtime for the standard operators, NumPy for a plugin."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
@@ -12,20 +11,20 @@ from .plugins import PLUGINS
 
 
 class Emitted:
-    def __init__(self, model: ir.Model, folder: Path | None = None) -> None:
+    def __init__(self, model: ir.Model) -> None:
         graph = model.graph
         self._outputs = [value.name or "" for value in graph.outputs]
         self._plugin = plugin = next((node for node in graph if node.op_type in PLUGINS), None)
         self._after: Session | None = None
         if plugin is None:
-            self._before = Session(model, folder=folder)
+            self._before = Session(model)
             return
         late = [value for value in graph.outputs if plugin in upstream([value])]
         early = [value for value in (*plugin.inputs, *graph.outputs) if value is not None and value not in late]
-        self._before = Session(_standard(cut(model, list(graph.inputs), list(dict.fromkeys(early)))), folder=folder)
+        self._before = Session(_standard(cut(model, list(graph.inputs), list(dict.fromkeys(early)))))
         computed = [value for value in late if value.producer() is not plugin]
         if computed:
-            self._after = Session(_standard(cut(model, plugin.outputs, computed)), folder=folder)
+            self._after = Session(_standard(cut(model, plugin.outputs, computed)))
 
     def __call__(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The outputs by name."""

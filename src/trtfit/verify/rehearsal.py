@@ -1,16 +1,17 @@
 """Tries the choice of detections on made-up crowds, which ordinary pictures seldom hold."""
 
+from collections.abc import Callable
+
 import numpy as np
 import onnx_ir as ir
 
 from ..board import compare
-from ..board.manifest import Batch
-from ..board.nms import select
-from ..board.spec import Selection
+from ..board.nms import Chosen, select
 from ..graph.builder import Builder
 from ..graph.evaluate import Session
+from ..lower.nms.stage import Task
 from ..sources.lifted import Lifted
-from .detections import Mismatch, above, detections_in
+from .detections import Mismatch, above
 from .emitted import Emitted
 from .scenes import crowd
 
@@ -35,9 +36,10 @@ def verify_reading(lifted: Lifted) -> None:
             raise Mismatch("made-up objects given to the model's own post-processing", difference)
 
 
-def verify_stage(stage: ir.Model, selection: Selection, batch: Batch, rows: int, classes: int) -> None:
-    """The emitted NMS stage must choose as greedy NMS does."""
-    size, random = max(batch.min, min(batch.max, 2)), np.random.default_rng(0)
+def verify_stage(stage: ir.Model, task: Task, read: Callable[[dict[str, np.ndarray], int], Chosen]) -> None:
+    """The emitted stage must choose as greedy NMS does. `read` gives a picture's detections from its tensors."""
+    size, rows, classes, selection = task.batch.tried, task.rows, task.classes, task.selection
+    random = np.random.default_rng(0)
     boxes, scores = np.zeros((size, rows, 4), np.float32), np.zeros((size, rows, classes), np.float32)
     for picture in range(size):
         scene = crowd(random, classes, min(rows, 90, selection.max_detections))
@@ -45,9 +47,10 @@ def verify_stage(stage: ir.Model, selection: Selection, batch: Batch, rows: int,
         boxes[picture, places] = scene.boxes
         scores[picture, places, (scene.columns + 1) % classes] = scene.scores * (random.random(len(places)) < 0.1) / 2
         scores[picture, places, scene.columns] = scene.scores
-    outputs = Emitted(stage)({"boxes": boxes, "scores": scores})
+    inputs = {value.name or "": data for value, data in zip(stage.graph.inputs, (boxes, scores), strict=True)}
+    outputs = inputs | Emitted(stage)(inputs)
     for picture in range(size):
-        found = detections_in({name: data[picture] for name, data in outputs.items()}, selection)
+        found = read(outputs, picture)
         difference = compare.after_nms(
             select(boxes[picture], scores[picture], selection), found, selection, compare.SAME
         )

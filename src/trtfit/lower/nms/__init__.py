@@ -5,12 +5,13 @@ import onnx_ir as ir
 from ...board.errors import BadInput
 from ...board.manifest import FP32_PREFIX, Claim
 from ...graph.builder import Builder
-from ...graph.edit import cut, expose
+from ...graph.edit import copy, cut, expose
 from ..network import FLOAT, batch_axis, finish
 from . import batched, efficient, plain
 from .stage import PLUGIN_DOMAIN, Detections, Task
 
 FORMS = ("efficient", "batched", "plain", "none")
+PLUGIN_FORMS = ("efficient", "batched")
 _IN_GRAPH = {"efficient": efficient, "batched": batched, "plain": plain}
 
 
@@ -37,7 +38,7 @@ def approximations(form: str, task: Task) -> list[Claim]:
         )
     if form == "plain" and selection.iou_threshold is not None:
         notes.append(f"`plain` NMS follows chains of suppression up to {plain.ROUNDS} boxes long")
-    if form in ("efficient", "batched") and selection.max_per_class < selection.max_detections:
+    if form in PLUGIN_FORMS and selection.max_per_class < selection.max_detections:
         notes.append(
             f"the plugin has no cap per class: trtfit's runtime applies the model's {selection.max_per_class} to the "
             f"best {selection.max_detections} detections"
@@ -59,7 +60,7 @@ def emit(form: str, graph: ir.Graph, boxes: ir.Value, scores: ir.Value, task: Ta
 
 def with_nms(network: ir.Model, form: str, task: Task) -> ir.Model:
     """A copy of the network that gives detections too. Boxes and scores stay outputs, so that engines can be proved."""
-    model = cut(network, list(network.graph.inputs), list(network.graph.outputs))
+    model = copy(network)
     if form != "none":
         boxes, scores = model.graph.outputs
         model.graph.outputs[:0] = emit(form, model.graph, boxes, scores, task)[:4]

@@ -1,0 +1,76 @@
+"""`trtfit eval`."""
+
+import argparse
+import importlib.util
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..board.console import note, say
+from ..board.errors import BadInput
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("bundle", type=Path)
+    add("--annotations", type=Path, required=True, metavar="FILE", help="in COCO's format")
+    add("--images", type=Path, required=True, metavar="DIR", help="the folder of their pictures")
+    add("--original", type=Path, metavar="MODEL", help="the model that the bundle was made from, to score beside it")
+    add(
+        "--detections",
+        type=Path,
+        metavar="FILE",
+        help="score what `run --json` printed on the board, instead of running",
+    )
+    add("--backend", choices=("tensorrt", "onnxruntime"))
+    add("--precision", type=str.lower, choices=("fp32", "fp16", "int8"))
+    add("--threshold", type=float, default=0.001, metavar="X", help="the lowest score that counts (default: 0.001)")
+    add("--limit", type=int, metavar="N", help="only the first N pictures")
+    add("--json", action="store_true")
+
+
+def main(args: argparse.Namespace) -> int:
+    if not all(map(importlib.util.find_spec, ("pycocotools", "tqdm"))):
+        raise BadInput('eval needs its extra. In trtfit\'s folder: pip install ".[eval]"')
+    if not 0 <= args.threshold < 1 or (args.limit is not None and args.limit < 1):
+        raise BadInput("--threshold is from 0 to under 1, and --limit at least 1.")
+    from tqdm import tqdm
+
+    from ..board.api import load, open_detector_bundle
+    from ..board.spec import Detection
+    from ..evaluation import contestants
+    from ..evaluation.coco import Dataset, Score
+
+    manifest = open_detector_bundle(args.bundle).manifest
+    assert manifest.classes
+    dataset = Dataset(args.annotations, args.limit)
+    categories, matched_by = dataset.categories_of(manifest.classes)
+    paths = [args.images / name for name in dataset.files.values()]
+    for path in [*paths, *filter(None, [args.original])]:
+        if not path.exists():
+            raise BadInput(f"{path} does not exist. Check --images and --original.")
+    note(f"{len(paths)} pictures; {len(categories)} classes, matched with the categories by {matched_by}.")
+    scores: dict[str, Score] = {}
+
+    def score(name: str, detections: Iterable[list[Detection]]) -> None:
+        shown = tqdm(detections, desc=name, total=len(paths), unit="picture", leave=False, disable=None)
+        scores[name] = dataset.score(dict(zip(dataset.files, shown, strict=True)), categories)
+
+    if args.original:
+        score("original", contestants.of_original(args.original, manifest, paths, args.threshold))
+    if args.detections:
+        score("recorded", contestants.recorded(args.detections, paths))
+    else:
+        with load(args.bundle, backend=args.backend, precision=args.precision, threshold=args.threshold) as detect:
+            score(f"{detect.backend} {detect.precision}", map(detect, paths))
+
+    if args.json:
+        say(json.dumps({"pictures": len(paths), "scores": {name: each._asdict() for name, each in scores.items()}}))
+        return 0
+    say(f"{'':18}  {'mAP':>6}  {'mAP50':>6}")
+    for name, each in scores.items():
+        change = f"  ({each.map - scores['original'].map:+.2f})" if args.original and name != "original" else ""
+        say(f"{name:18}  {each.map:6.2f}  {each.map50:6.2f}{change}")
+    if not args.original:
+        note(f"To score the original beside it, add --original with the path of {manifest.source}.")
+    return 0

@@ -1,0 +1,65 @@
+"""The graphs for `--for`: the network behind a consumer's input, with the outputs that it reads."""
+
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from ..board import consumers as tensors
+from ..board.errors import BadInput
+from ..board.manifest import FP32_PREFIX
+from ..consumers import Consumer
+from ..detector import Detector
+from ..graph.builder import Builder
+from ..graph.edit import copy, expose
+from ..lower import nms
+from ..lower.network import FLOAT, finish
+from ..lower.nms.stage import Task
+from .graphs import Graph
+
+
+def choose_form(consumer: Consumer, task: Task, wanted: str | None) -> str:
+    if wanted is not None and wanted not in consumer.forms:
+        raise BadInput(
+            f"{consumer.name} cannot run --nms {wanted}. Leave it out, or use {' or '.join(consumer.forms)}."
+        )
+    form = nms.choose(task, wanted)
+    needs_class_cap = task.selection.max_per_class < task.selection.max_detections  # which only `plain` has
+    return "plain" if wanted is None and (form not in consumer.forms or needs_class_cap) else form
+
+
+def consumer_graphs(
+    consumer: Consumer, network: ir.Model, form: str, task: Task, detector: Detector, precision: str | None
+) -> list[Graph]:
+    """In that form; and after a plugin in the `plain` one too, for a board on which the plugin turns out wrong."""
+    if consumer.max_detections:
+        limit = min(task.selection.max_detections, consumer.max_detections)
+        task = replace(task, selection=task.selection._replace(max_detections=limit))
+    forms = [form, "plain"] if form in nms.PLUGIN_FORMS else [form]
+    return [replace(_adapt(consumer, network, each, task, detector), precision=precision) for each in forms]
+
+
+def _adapt(consumer: Consumer, network: ir.Model, form: str, task: Task, detector: Detector) -> Graph:
+    model = copy(network)
+    graph = model.graph
+    build = Builder(graph, f"{FP32_PREFIX}{consumer.name}/")
+    picture, (boxes, scores) = graph.inputs[0], graph.outputs
+
+    given = pixels = expose(graph, ir.Value(), consumer.input_name, FLOAT, list(picture.shape or ()))
+    scale, offset = tensors.UNITS[consumer.input_units]
+    if offset:
+        pixels = build.op("Sub", pixels, offset)
+    if scale != 1:
+        pixels = build.op("Mul", pixels, 1 / scale)
+    picture.replace_all_uses_with(pixels)
+    graph.inputs[0] = given
+
+    if form == "none":
+        outputs = consumer.outputs_without_nms(build, boxes, scores, task)
+    else:
+        outputs = consumer.outputs(build, nms.emit(form, graph, boxes, scores, task), task, detector)
+    graph.outputs[:] = [expose(graph, each.value, each.name, each.dtype, each.shape) for each in outputs]
+    graph.sort()
+    finish(model)
+    meanings = {each.name: (each.role, each.layout, each.units) for each in outputs}
+    meanings[consumer.input_name] = ("picture", "nchw rgb", consumer.input_units)
+    return Graph(model, (boxes, scores), form, task, consumer=consumer.name, meanings=meanings)

@@ -1,0 +1,128 @@
+"""Brings a detector's networks to the precision asked for, and holds the result to FP32's detections."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from ..board.console import note
+from ..board.errors import BadInput, Refused
+from ..board.manifest import Batch, Claim, Repair
+from ..board.pictures import pictures_in, read_picture
+from ..board.preprocess import prepare
+from ..detector import Detector
+from ..graph.evaluate import Session
+from ..lower.precision import half, int8
+from ..verify import gate
+from .options import Options
+
+MIN_CALIBRATION_PICTURES = 8
+MAX_CALIBRATION_PICTURES = 400
+_HOLD_OUT_EVERY = 4
+_OVERFLOW_PICTURES = 3
+
+Networks = dict[Batch, ir.Model]  # the same network at each batch; a batch of 1 is always possible in the last
+
+
+@dataclass
+class Lowered:
+    written: Networks = field(default_factory=dict)  # with the precision in the graph; empty if the builder sets it
+    calibration: str | None = None
+    claims: list[Claim] = field(default_factory=list)
+
+
+def check_request(options: Options) -> None:
+    if options.precision != "int8":
+        return
+    board = options.target.board
+    if board and not board.int8:
+        raise Refused(f"a {board.title} has no fast INT8 arithmetic. Use --precision fp16, its fastest.")
+    count = len(pictures_in(options.images)) if options.images else 0
+    if count < MIN_CALIBRATION_PICTURES:
+        raise BadInput(
+            f"INT8 is calibrated and judged on pictures like those it will see, and there are {count}. Give --images a "
+            f"folder of at least {MIN_CALIBRATION_PICTURES}, better 100 or more; they need no labels."
+        )
+
+
+def guard_overflow(networks: Networks, detector: Detector, pictures: Sequence[np.ndarray]) -> list[Repair]:
+    """Done at every precision, since `build --precision fp16` may be asked for later."""
+    tensors = half.overflowing(_single(networks), _prepared(detector, pictures[-_OVERFLOW_PICTURES:]))
+    held = [half.hold_in_fp32(network, tensors) for network in networks.values()]
+    problem = f"{len(tensors)} tensor{'s come' if len(tensors) > 1 else ' comes'} too near FP16's limit of 65504"
+    return [Repair("fp16-overflow", problem, "kept in FP32 at every precision", held[0])] if tensors else []
+
+
+def lower_precision(
+    networks: Networks, detector: Detector, pictures: Sequence[np.ndarray], options: Options
+) -> Lowered:
+    if options.precision == "int8":
+        return _int8(networks, detector, options)
+    if options.precision == "fp32" or not options.target.tensorrt.strongly_typed:
+        return Lowered()
+    halved = {batch: half.to_half(network) for batch, network in networks.items()}
+    exact, rough = (_candidates(_single(each), detector, pictures) for each in (networks, halved))
+    # Pictures with nothing to detect still have their best boxes.
+    threshold = min(detector.selection.score_threshold, max(float(scores.max()) for _, scores in exact) / 2)
+    loss = gate.loss(exact, rough, detector.selection._replace(score_threshold=threshold))
+    return Lowered(halved, claims=[_judge(loss, f"{len(pictures)} pictures", "Use --precision fp32", options)])
+
+
+def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
+    assert options.images
+    paths = pictures_in(options.images)
+    count = min(len(paths), MAX_CALIBRATION_PICTURES)
+    paths = [paths[index * len(paths) // count] for index in range(count)]
+    held_out = paths[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
+    note(f"Calibrating INT8 on {len(paths) - len(held_out)} pictures, and judging it on {len(held_out)} others")
+    scales = int8.calibrate(
+        _single(networks), _prepared(detector, _read(path for path in paths if path not in held_out))
+    )
+    if not scales:
+        raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
+    quantised = {batch: int8.quantise(network, scales) for batch, network in networks.items()}
+    exact, rough = (_candidates(_single(each), detector, _read(held_out)) for each in (networks, quantised))
+    way_out = "Use --precision fp16, or calibrate on more pictures like those it will see"
+    claim = _judge(gate.loss(exact, rough, detector.selection), f"{len(held_out)} held-out pictures", way_out, options)
+    if options.target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET:
+        return Lowered(calibration=int8.calibration_cache(scales), claims=[claim])
+    return Lowered(quantised, claims=[claim])
+
+
+def _judge(loss: float | None, where: str, way_out: str, options: Options) -> Claim:
+    name = options.precision.upper()
+    if loss is None:
+        raise Refused(
+            f"{name} cannot be judged: in FP32 the model detects nothing on the {where}. Give --images pictures that "
+            "show what it detects."
+        )
+    finding = f"{name} changes {loss:.1f}% of FP32's detections on {where}"
+    if not loss <= options.max_loss:
+        raise Refused(
+            f"{finding}, and the limit is {options.max_loss:g}%. No bundle was written. {way_out}; or accept the loss "
+            "with --max-loss."
+        )
+    return Claim("approximate", f"{finding} (the limit is {options.max_loss:g}%)")
+
+
+def _single(networks: Networks) -> ir.Model:
+    return next(network for batch, network in networks.items() if batch.min == 1)
+
+
+def _read(paths: Iterable[Path]) -> Iterator[np.ndarray]:
+    return map(read_picture, paths)
+
+
+def _prepared(detector: Detector, pictures: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    return (prepare(detector.input, picture) for picture in pictures)
+
+
+def _candidates(network: ir.Model, detector: Detector, pictures: Iterable[np.ndarray]) -> list[gate.Candidates]:
+    session, kept = Session(network), []
+    for planes in _prepared(detector, pictures):
+        boxes, scores = (output[0] for output in session({"picture": planes[None]}))
+        best = np.argsort(-scores.max(axis=1))[:2000]  # all rows of a hundred pictures would take gigabytes
+        kept.append((boxes[best], scores[best]))
+    return kept

@@ -1,0 +1,1 @@
+"""COCO mAP of a bundle, beside its original's."""

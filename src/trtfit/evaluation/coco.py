@@ -1,0 +1,84 @@
+"""A COCO annotation file, and scoring against it with pycocotools."""
+
+import contextlib
+import io
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..board.errors import BadInput
+from ..board.spec import Classes, Detection
+
+MAX_BYTES = 1 << 30
+
+
+class Score(NamedTuple):
+    """In points."""
+
+    map: float  # over IoU 0.5 to 0.95
+    map50: float
+
+
+class Dataset:
+    def __init__(self, annotations: Path, limit: int | None) -> None:
+        from pycocotools.coco import COCO
+
+        if annotations.stat().st_size > MAX_BYTES:
+            raise BadInput(f"{annotations} is over 1 GB. Evaluate on a part of the data set.")
+        self._truth = COCO()
+        try:
+            self._truth.dataset = document = {"info": {}, **json.loads(annotations.read_bytes())}
+            for annotation in document["annotations"]:  # labelling tools often leave these out
+                annotation.setdefault("iscrowd", 0)
+                annotation.setdefault("area", annotation["bbox"][2] * annotation["bbox"][3])
+            with contextlib.redirect_stdout(io.StringIO()):
+                self._truth.createIndex()
+            self.files: dict[int, str] = {image["id"]: image["file_name"] for image in document["images"][:limit]}
+            self._categories = {each["id"]: each["name"].casefold() for each in document["categories"]}
+        except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
+            raise BadInput(
+                f"{annotations} is not a COCO annotation file ({error!r}). Give one with images, annotations and "
+                "categories, such as instances_val2017.json."
+            ) from None
+        if not any(self._truth.imgToAnns[image] for image in self.files):
+            raise BadInput(f"{annotations} marks no object in the pictures to evaluate. Give annotated ones.")
+
+    def categories_of(self, classes: Classes) -> tuple[dict[int, int], str]:
+        """The category of each class id, and how that was decided."""
+        by_name = {name: number for number, name in self._categories.items()}
+        named = {
+            number: by_name[name.casefold()]
+            for number, name in zip(*classes, strict=True)
+            if name.casefold() in by_name
+        }
+        if len(named) == min(len(classes.ids), len(by_name)):
+            return named, "name"
+        if len(classes.ids) == len(by_name):
+            return dict(zip(classes.ids, sorted(self._categories), strict=True)), "order"
+        if set(self._categories) <= set(classes.ids):
+            return {number: number for number in self._categories}, "id"
+        raise BadInput(
+            f"the model's {len(classes.ids)} classes cannot be matched with the {len(by_name)} categories. Convert it "
+            "with --labels that spell the names as the annotations do."
+        )
+
+    def score(self, detections: Mapping[int, Sequence[Detection]], categories: Mapping[int, int]) -> Score:
+        from pycocotools.cocoeval import COCOeval
+
+        results = [
+            {"image_id": image, "category_id": categories[class_id], "bbox": [x1, y1, x2 - x1, y2 - y1], "score": score}
+            for image, found in detections.items()
+            for (x1, y1, x2, y2), score, class_id, _ in found
+            if class_id in categories
+        ]
+        if not results:
+            return Score(0.0, 0.0)
+        with contextlib.redirect_stdout(io.StringIO()):
+            evaluation = COCOeval(self._truth, self._truth.loadRes(results), "bbox")
+            evaluation.params.imgIds = list(self.files)
+            evaluation.params.catIds = sorted(set(categories.values()))
+            evaluation.evaluate()
+            evaluation.accumulate()
+            evaluation.summarize()
+        return Score(*(100 * max(float(value), 0) for value in evaluation.stats[:2]))

@@ -1,0 +1,61 @@
+"""The detections of a bundle, or of its original, on a data set's pictures."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+from PIL import Image
+
+from .. import sources
+from ..board.errors import BadInput
+from ..board.manifest import Manifest
+from ..board.nms import to_detections
+from ..board.pictures import read_picture
+from ..board.spec import Detection
+from ..sources.lifted import Hints, Lifted
+from ..verify.detections import ask_original
+
+_AT_ONCE = 25  # an original may need a process of its own for each call
+
+
+def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshold: float) -> Iterator[list[Detection]]:
+    assert manifest.input and manifest.selection and manifest.classes
+    hints = {name: tuple(value) if isinstance(value, list) else value for name, value in manifest.hints.items()}
+    lifted = sources.read(model, Hints(**hints))
+    if not isinstance(lifted, Lifted) or lifted.detector.classes.ids != manifest.classes.ids:
+        raise BadInput(f"{model} is not the model of this bundle, which was made from {manifest.source}.")
+    selection, size = manifest.selection._replace(score_threshold=threshold), lifted.original.picture_size
+    for start in range(0, len(paths), _AT_ONCE):
+        pictures = [read_picture(path) for path in paths[start : start + _AT_ONCE]]
+        given = [
+            np.asarray(Image.fromarray(each).resize(size, Image.Resampling.BILINEAR)) if size else each
+            for each in pictures
+        ]
+        cases = ask_original(lifted, {str(index): each for index, each in enumerate(given)}, selection)
+        for picture, case in zip(pictures, cases, strict=True):
+            height, width = case.picture.shape[:2]
+            ratios = [picture.shape[1] / width, picture.shape[0] / height] * 2
+            found = to_detections(case.expected, lifted.detector.input, manifest.classes, width, height)
+            yield [each._replace(box=tuple(np.multiply(each.box, ratios).tolist())) for each in found]
+
+
+def recorded(file: Path, paths: Sequence[Path]) -> list[list[Detection]]:
+    """From what `trtfit run --json` printed, on a board perhaps."""
+    by_name = {}
+    for number, line in enumerate(file.read_bytes().splitlines(), 1):
+        try:
+            if line.strip():
+                record = json.loads(line)
+                by_name[PurePath(record["image"]).name] = [_detection(each) for each in record["detections"]]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise BadInput(f"{file}, line {number}, is not what `trtfit run --json` prints. Record it again.") from None
+    for path in paths:
+        if path.name not in by_name:
+            raise BadInput(f"{file} has no line for {path.name}. Run the bundle on all of the data set's pictures.")
+    return [by_name[path.name] for path in paths]
+
+
+def _detection(record: dict) -> Detection:
+    x1, y1, x2, y2 = map(float, record["box"])
+    return Detection((x1, y1, x2, y2), float(record["score"]), int(record["class_id"]), "")
