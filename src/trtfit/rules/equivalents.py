@@ -153,6 +153,9 @@ def _function(node: ir.Node) -> ir.Function:
     del proto.attribute[:]
     proto.attribute_proto.extend(defaults)
     proto.domain = "equivalent"
+    wanted = [name for name, value in zip(proto.output, node.outputs, strict=False) if value.name]
+    del proto.output[:]
+    proto.output.extend(wanted)
     return ir.serde.deserialize_function(proto)
 
 
@@ -167,11 +170,10 @@ def _by_function(node: ir.Node, write: Writer) -> Sequence[ir.Value | None]:
     operands = [stand_ins.get(operand(node, index)) for index in range(len(function.inputs))]  # type: ignore[arg-type]
     outputs = [ir.Value(name=f"result_{number}") for number in range(len(function.outputs))]
     call = ir.node(function.name, operands, dict(node.attributes), domain=function.domain, outputs=outputs)
-    wanted = [new for old, new in zip(node.outputs, outputs, strict=False) if old.name]
     free = {value: stand_in for value, stand_in in stand_ins.items() if stand_in.const_value is None}
     graph = ir.Graph(
         list(free.values()),
-        wanted,
+        outputs,
         nodes=[call],
         initializers=[stand_in for stand_in in stand_ins.values() if stand_in.const_value is not None],
         opset_imports={**function.opset_imports, function.domain: 1},

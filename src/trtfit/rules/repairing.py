@@ -37,9 +37,9 @@ class Outcome:
     failures: list[Failure] = field(default_factory=list)
 
 
-def repair(model: ir.Model, target: Target) -> tuple[ir.Model, list[Repair]]:
+def repair(model: ir.Model, target: Target, lowest_opset: int = OLDEST_OPSET) -> tuple[ir.Model, list[Repair]]:
     """Changes a folded model into one that `target` reads rightly, in an opset from 11 to its highest."""
-    outcome = attempt(model, target.tensorrt)
+    outcome = attempt(model, target.tensorrt, lowest_opset)
     if outcome.failures:
         reasons = explain(outcome.failures, target.tensorrt)
         raise Refused("\n  ".join([f"the model cannot be repaired for {target}:", *reasons]))
@@ -49,16 +49,16 @@ def repair(model: ir.Model, target: Target) -> tuple[ir.Model, list[Repair]]:
     return model, outcome.repairs
 
 
-def attempt(model: ir.Model, tensorrt: TensorRT) -> Outcome:
+def attempt(model: ir.Model, tensorrt: TensorRT, lowest_opset: int = OLDEST_OPSET) -> Outcome:
     """Repairs what can be repaired, in place. With any failure, the model is of no further use."""
-    return _Repairer(model, tensorrt).run()
+    return _Repairer(model, tensorrt, lowest_opset).run()
 
 
 class _Repairer:
-    def __init__(self, model: ir.Model, tensorrt: TensorRT) -> None:
+    def __init__(self, model: ir.Model, tensorrt: TensorRT, lowest_opset: int) -> None:
         self._model, self._tensorrt = model, tensorrt
         self._old_opset = model.opset_imports.get("", OLDEST_OPSET)
-        self._opset = min(max(self._old_opset, OLDEST_OPSET), tensorrt.max_opset)
+        self._opset = min(max(self._old_opset, lowest_opset), tensorrt.max_opset)
         self._writer = Writer(model, tensorrt, self._opset)
         self._done: Counter[tuple[Rule, str, bool]] = Counter()
         self._failures: list[Failure] = []
@@ -139,6 +139,8 @@ class _Repairer:
         if not failures and standard(node):
             try:
                 respelling.carry_over(node, self._opset)
+                if history and not respelling.takes(node, self._opset):
+                    raise Cannot(f"its repair needs a {node.op_type} of types that opset {self._opset} lacks")
             except Cannot as error:
                 failures.append(Failure("opset", None, node, hint or str(error)))
         self._failures.extend(failures)

@@ -3,6 +3,8 @@
 import onnx
 import onnx_ir as ir
 
+from ..graph import nodes
+from ..graph.edit import static_shape, subgraphs
 from .reading import differs, opset, schema
 from .rule import Cannot
 
@@ -10,6 +12,7 @@ from .rule import Cannot
 _IDLE = {"saturate", "round_mode", "consumed_inputs", "is_test", "stash_type"}
 # Operators whose meaning changed at these opsets, under the same attributes and inputs.
 _CHANGED_AT = {"RoiAlign": 16, "GridSample": 20, "GroupNormalization": 21, "DFT": 20, "Scan": 9, "Resize": 11}
+_RECENT = 22  # definitions from this opset on are also compared by the shapes that they give
 
 
 def ir_version(version: int) -> int:
@@ -48,7 +51,23 @@ def obstacle(node: ir.Node, version: int) -> str | None:
     if not takes(node, version):
         return f"{what} does not take its types"
     unread = unknown_attributes(node, version)
-    return f"{what} has no attribute '{unread[0]}'" if unread else None
+    if unread:
+        return f"{what} has no attribute '{unread[0]}'"
+    return f"{what} gives another shape" if own.since_version >= _RECENT and _shapes_change(node, version) else None
+
+
+def _shapes_change(node: ir.Node, version: int) -> bool:
+    """A net for changes of meaning that no table here knows of."""
+    expected = [static_shape(value) for value in node.outputs]
+    if subgraphs(node) or None in expected:
+        return False
+    known = schema(node.op_type, version).attributes  # type: ignore[union-attr]
+    attributes = [given for name, given in node.attributes.items() if name in known]
+    outputs = [ir.Value(name=value.name) for value in node.outputs]
+    twin = ir.Node("", node.op_type, node.inputs[: _inputs(node)], attributes, outputs=outputs)
+    nodes.infer(twin, {"": version})
+    twin.resize_inputs(0)
+    return expected != [static_shape(value) for value in outputs]
 
 
 def unknown_attributes(node: ir.Node, version: int) -> list[str]:

@@ -9,20 +9,10 @@ from ..respelling import obstacle
 from ..rule import ANY, ONLY_RTX, Fault, Rule
 
 # These have rules of their own.
-_ELSEWHERE = [
-    "Gelu",
-    "HardSwish",
-    "Mish",
-    "Swish",
-    "LayerNormalization",
-    "Mod",
-    "GatherElements",
-    "GatherND",
-    "Scatter",
-    "ScatterElements",
-    "ScatterND",
-    "NonMaxSuppression",
-]
+_ELSEWHERE = (
+    *("Gelu", "HardSwish", "Mish", "Swish", "LayerNormalization", "Mod", "NonMaxSuppression"),
+    *("GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"),
+)
 _ONLY_IN_RTX = ("LinearAttention", "CausalConvWithState")
 _LATE = [op for op, version in OPERATOR_SINCE.items() if version > (7, 1) and op not in _ELSEWHERE]
 

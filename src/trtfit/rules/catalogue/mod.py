@@ -17,6 +17,8 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
         write.exact = False  # the quotient is rounded
         quotient = write.truncate(quotient)
     rest = write.op("Sub", a, write.op("Mul", quotient, b))
+    if a.dtype in FLOATS:
+        rest = write.op("Where", write.op("Equal", quotient, 0), a, rest)  # an infinite divisor gave NaN
     if attribute(node, "fmod", 0) or (never_negative(a) and never_negative(b)):
         return rest
     # The result takes the divisor's sign.

@@ -20,7 +20,14 @@ def _has_old_attributes(node: ir.Node) -> bool:
     return node.op_type in ("Slice", "TopK") and opset(node) < 10
 
 
+def _is_partial_shape(node: ir.Node, version: int) -> bool:
+    return node.op_type == "Shape" and version < 15 and bool(unknown_attributes(node, version))
+
+
 def repair(node: ir.Node, write: Writer) -> Sequence[ir.Value]:
+    if _is_partial_shape(node, write.opset):
+        ends = attribute(node, "start", 0), attribute(node, "end", 2**31 - 1)
+        return [write.slice(write.op("Shape", source(node)), 0, *ends)]
     if not _has_old_attributes(node):
         raise Cannot("")
     if node.op_type == "TopK":
@@ -54,5 +61,5 @@ RULE = Rule(
     ],
     "rewritten in an opset that the target knows",
     repair,
-    respells=lambda node, version: _has_old_attributes(node),
+    respells=lambda node, version: _has_old_attributes(node) or _is_partial_shape(node, version),
 )

@@ -9,7 +9,18 @@ import onnx_ir as ir
 from ...graph.builder import integers
 from ...graph.edit import constant, operand, static_shape
 from ..interpolation import Axis, Method, positions, taps
-from ..reading import attribute, computed, needed_setting, needed_shape, opset, rank, redefined, setting, source
+from ..reading import (
+    attribute,
+    computed,
+    differs,
+    needed_setting,
+    needed_shape,
+    opset,
+    rank,
+    redefined,
+    setting,
+    source,
+)
 from ..rule import Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
@@ -114,16 +125,15 @@ def _axes(node: ir.Node) -> list[Axis]:
 
 def repair(node: ir.Node, write: Writer) -> ir.Value:
     data, method = source(node), _method(node)
-    at_fault = RULE.find(node, write.tensorrt) is not None
-    layer_is_sound = not _DOUBTED.affects(write.tensorrt)
-    if _old(node) and layer_is_sound and not at_fault and min(_scales(node), default=1) >= 1:
-        return _layer(write, data, method, source(node, 1) if computed(node, 1) else np.array(_scales(node), "f"))
-    if not _old(node) and not at_fault:
-        sizes = operand(node, 3) if _by_sizes(node) else None
-        if _some_axes(node):
-            return _layer(write, data, method, None, integers(*(axis.new for axis in _axes(node))))
-        return _layer(write, data, method, None if sizes else operand(node, 2), sizes)
-    axes = _axes(node)
+    fault, layer_is_sound = RULE.find(node, write.tensorrt), not _DOUBTED.affects(write.tensorrt)
+    if fault is None and (not _old(node) or min(_scales(node), default=1) >= 1):  # opset 10 shrinks in its own way
+        return _respelled(node, write)
+    try:
+        axes = _axes(node)
+    except Cannot:
+        if fault is not _DOUBTED or _old(node) or not differs(node, write.opset):
+            raise
+        return _respelled(node, write)
     if method.coordinates == "align_corners" and _fractional(node):
         raise Cannot("runtimes disagree on align_corners when scale times size is no whole number; export with sizes")
     moved = {
@@ -138,6 +148,15 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
         for number in sorted(moved, reverse=True):
             data = _interpolate(write, data, number, len(axes), *moved[number])
     return _fill_outside(write, node, data, axes) if method.coordinates == "tf_crop_and_resize" else data
+
+
+def _respelled(node: ir.Node, write: Writer) -> ir.Value:
+    data, method = source(node), _method(node)
+    if _old(node):
+        return _layer(write, data, method, source(node, 1) if computed(node, 1) else np.array(_scales(node), "f"))
+    if _some_axes(node):
+        return _layer(write, data, method, None, integers(*(axis.new for axis in _axes(node))))
+    return _layer(write, data, method, *((None, source(node, 3)) if _by_sizes(node) else (source(node, 2),)))
 
 
 def _repeats(axis: Axis, indices: np.ndarray) -> bool:

@@ -34,7 +34,7 @@ def repair_graph(graph: ir.Graph, write: Writer) -> None:
     nodes = [node for node in graph.all_nodes() if any(value.dtype == UINT8 for value in tensors(node))]
     for node in nodes:
         if node.op_type not in (*_UNCHANGED, *_WRAPS, "Div", "Resize", "Upsample"):
-            raise Cannot(f"a {node.op_type} on UINT8 has no equivalent in FLOAT")
+            raise Cannot(f"{node.op_type} on UINT8 has no equivalent in FLOAT")
     rounded = [node for node in nodes if node.outputs[0].dtype == UINT8 and node.op_type not in _UNCHANGED]
     retype(graph, UINT8, ir.DataType.FLOAT)
     for node in nodes:
