@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-CANDIDATES = 12  # of each detection layer, above a score of about 0.3
+OBJECTS = 8  # boxes of each detection layer whose objectness is over one half
 
 
 def sigmoid(x):
@@ -66,7 +66,7 @@ def write_weights(cfg, path, picture=None, size=None, old_header=False, seed=0):
 def forward(layers, x, random, file):
     outputs, detections = [], []
     for layer, after in zip(layers, [*layers[1:], {"kind": "end"}], strict=True):
-        kind, stride = layer["kind"], int(layer.get("stride", 1))
+        kind, stride = layer["kind"], int(layer.get("stride", 2))
         others = [outputs[int(number)] for number in layer.get("layers", layer.get("from", "")).split(",") if number]
         if kind == "convolutional":
             x = convolution(layer, after, x, random, file)
@@ -140,9 +140,9 @@ def head_statistics(layer, standard):
     """The spread and the centre of each channel: boxes near their anchors, few objects, a class or two for each."""
     classes = int(layer["classes"])
     objectness = 2 * standard.reshape(-1, 5 + classes, standard.shape[1])[:, 4]
-    level = np.sort(objectness, axis=None)[-min(CANDIDATES, objectness.size // 4)]
-    spread = [1, 1, 0.3, 0.3, 2, *[2] * classes]
-    centre = [0, 0, 0, 0, -level, *[1 - np.log(classes)] * classes]
+    level = np.sort(objectness, axis=None)[-min(OBJECTS, objectness.size // 4)]
+    spread = [1, 1, 0.3, 0.3, 2, *[4] * classes]
+    centre = [0, 0, 0, 0, -level, *[1 - 2.5 * np.log(classes)] * classes]
     return np.resize(spread, len(standard)), np.resize(centre, len(standard))
 
 

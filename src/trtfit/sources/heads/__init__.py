@@ -20,7 +20,7 @@ RAW = "none"
 NAMES = (*(family.name for family in FAMILIES), RAW)
 MAX_SIDE = 4096
 
-_TRIAL_SIDE = 640
+_USUAL_SIZE = (640, 640)
 _ALIASES = {"yolov6": "yolov5", "yolov7": "yolov5", "yolov9": "yolov8", "yolo11": "yolov8", "yolo26": "yolov10"}
 
 
@@ -53,17 +53,15 @@ def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | str:
     picture = find_picture(model)
     if picture is None:
         return "it does not take one colour picture"
-    wanted = hints.size or metadata_size(model)
-    width, height = wanted or (_TRIAL_SIDE, _TRIAL_SIDE)
-    size = picture.width or width, picture.height or height
+    size = _size(picture, hints.size or metadata_size(model))
     if max(size) > MAX_SIDE:
         return f"its pictures have a side of over {MAX_SIDE} pixels"
     fixed = picture.fixed(*size)
-    free = picture.width is None or picture.height is None
     if not _is_static(fixed):
-        if free and wanted and _is_static(picture.fixed(picture.width or _TRIAL_SIDE, picture.height or _TRIAL_SIDE)):
+        usual = _size(picture, _USUAL_SIZE)
+        if usual != size and _is_static(picture.fixed(*usual)):
             raise BadInput(
-                f"the model's layers do not fit together at {size[0]}x{size[1]}. Give a --size of multiples of 32."
+                f"the model's layers do not fit together at {size[0]}x{size[1]}. Give multiples of 32 in --size."
             )
         if picture.batch > 1:
             return f"it is written for batches of {picture.batch}. Export it with a batch of 1, or a dynamic one"
@@ -74,14 +72,22 @@ def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | str:
         return "ONNX Runtime cannot run its last layers"
     if isinstance(reading, str):
         return reading
-    if free and wanted is None:
-        raise BadInput(f"this {reading.family.title} takes pictures of any size. Choose one, such as --size 640x640.")
     if hints.size not in (None, size):
         raise BadInput(
             f"the model was exported for {size[0]}x{size[1]} and takes no other size. Leave --size out, or export it "
             "again at that size or with dynamic axes."
         )
     return _lifted(model, picture, reading, hints)
+
+
+def _size(picture: PictureInput, wanted: tuple[int, int] | None) -> tuple[int, int]:
+    if picture.width and picture.height:
+        return picture.width, picture.height
+    if wanted is None:
+        raise BadInput(
+            "the model takes pictures of any size, and an engine needs one. Give it, such as --size 640x640."
+        )
+    return picture.width or wanted[0], picture.height or wanted[1]
 
 
 def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hints) -> Lifted:

@@ -64,7 +64,8 @@ def choose(model: ir.Model, evidence: Sequence[Evidence], name: str | None) -> R
             f"Choose one:{choices}\n  --head none: no detector; keep its raw outputs"
         )
     if families:
-        return f"its outputs are like {families[0].title}'s, but the graph does not show that. If it is one, give --head {families[0].name}"
+        title, name = families[0].title, families[0].name
+        return f"its outputs are like a {title}'s, but the graph does not show that. If it is one, give --head {name}"
     return _diagnosis(model, evidence)
 
 

@@ -48,7 +48,8 @@ class Evidence:
 
     @cached_property
     def boxes_are_squashed(self) -> bool:
-        return bool(self._within_unit(self.boxes).all())
+        """Each number has been through a sigmoid."""
+        return bool(self._within_unit(self.boxes).all()) and not self._adds_up(self.boxes)
 
     @cached_property
     def boxes_are_ordered(self) -> bool:
@@ -77,8 +78,7 @@ class Evidence:
     @cached_property
     def scores_add_up(self) -> bool:
         """They come from a softmax."""
-        totals = self.scores.of(self.tail.wild[self.scores.value]).sum(axis=1)
-        return len(self.scores) > 1 and self.all_probabilities and bool(np.abs(totals - 1).max() < _SLACK)
+        return len(self.scores) > 1 and self.all_probabilities and self._adds_up(self.scores)
 
     @cached_property
     def scores_are_products(self) -> bool:
@@ -113,9 +113,12 @@ class Evidence:
     def count(self, op_type: str) -> int:
         return sum(node.op_type == op_type for node in self.model.graph)
 
+    def _adds_up(self, columns: Columns) -> bool:
+        return bool(np.abs(columns.of(self.tail.wild[columns.value]).sum(axis=1) - 1).max() < _SLACK)
+
     def _within_unit(self, columns: Columns) -> np.ndarray:
         wild = columns.of(self.tail.wild[columns.value])
-        return ((wild >= -_SLACK) & (wild <= 1 + _SLACK)).all(axis=0)
+        return (wild.min(axis=0) >= -_SLACK) & (wild.max(axis=0) <= 1 + _SLACK)
 
     def _layers_behind(self, columns: Columns) -> set[int]:
         rest = columns.of(self.tail.at_rest[columns.value])

@@ -57,9 +57,9 @@ def _listed(outputs: list[ir.Value]) -> tuple[Columns, Columns, Columns] | None:
     if len(views) == len(found) == 1 and len(found[0]) == 6:
         return found[0].part(0, 4), found[0].part(4, 5), found[0].part(5)
     for boxes, scores, classes in itertools.permutations(found, 3) if len(views) == 3 else ():
-        if (len(boxes), len(scores), len(classes)) == (4, 1, 1) and boxes.rows == scores.rows == classes.rows:
-            if classes.value.dtype is not None and classes.value.dtype.is_integer():
-                return boxes, scores, classes
+        fit = (len(boxes), len(scores), len(classes)) == (4, 1, 1) and boxes.rows == scores.rows == classes.rows
+        if fit and classes.value.dtype is not None and classes.value.dtype.is_integer():
+            return boxes, scores, classes
     return None
 
 
