@@ -9,7 +9,7 @@ from support.emulated_gpu import use_gpu
 from trtfit.board import cuda, nms, nvrtc
 from trtfit.board.errors import Refused
 from trtfit.board.preprocess import prepare
-from trtfit.board.runtime import kernels
+from trtfit.board.runtime import copying, kernels
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
 from trtfit.board.spec import Classes, InputSpec, Selection
@@ -64,6 +64,14 @@ def test_resize_reads_every_kind_of_view(module, memory):
 @pytest.mark.parametrize("width", [1280, 3840, 4090, 4091, 5000])
 def test_resize_takes_rows_on_both_sides_of_its_cache_size(module, width):
     spec, picture = InputSpec(300, 3), pinned(noise(7, width))
+    np.testing.assert_array_equal(resized(module, spec, [picture])[0], prepare(spec, picture))
+
+
+@pytest.mark.parametrize("height", [100, 400])
+def test_a_large_frame_is_copied_by_several_threads(module, monkeypatch, height):
+    monkeypatch.setattr(copying, "_thread_count", lambda: 3)
+    copying._helpers.cache_clear()
+    spec, picture = InputSpec(8, height), noise(701, 2000)
     np.testing.assert_array_equal(resized(module, spec, [picture])[0], prepare(spec, picture))
 
 

@@ -24,7 +24,7 @@ def gpu_work():
 
 @pytest.fixture(scope="session")
 def builds(request, gpu_work):
-    """By name and precision, the future result of `trtfit build`."""
+    """By name and precision, the result of `trtfit build`."""
     wanted = [mark.args for item in request.session.items for mark in item.iter_markers("engine")]
     first_of_network, futures = {}, {}
     for key in wanted:
@@ -36,17 +36,18 @@ def builds(request, gpu_work):
             futures[first].result()  # its timings make this build several times shorter
         return _build(gpu_work, *key)
 
+    # More jobs help only once the timing cache is warm: builds that time kernels take turns on the GPU.
     with ThreadPoolExecutor(int(os.environ.get("TRTFIT_GPU_JOBS", "1"))) as pool:
         for key in list(first_of_network.values()) + wanted:
             futures[key] = futures.get(key) or pool.submit(build, key)
-        yield futures
+    return {key: future.result() for key, future in futures.items()}
 
 
 @pytest.fixture
 def built(request, builds, gpu_work):
     """The path of the bundle or ONNX file in the test's `engine` mark, once its engine is built."""
     name, precision = request.node.get_closest_marker("engine").args
-    result = builds[name, precision].result()
+    result = builds[name, precision]
     assert result.returncode == 0, result.stderr
     return gpu_work / name
 

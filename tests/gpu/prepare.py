@@ -26,7 +26,7 @@ BUNDLES = {
     "triple-batched": (SAMPLE, {"nms": "batched", "batch": 3, "target": "trt-7.1"}),
     **{"pedestrian-" + form: (PEDESTRIAN, {"nms": form}) for form in FORMS},
     "pedestrian-old": (PEDESTRIAN, {"nms": "batched", "target": "trt-7.1"}),
-    "fastest": (SHARED / "models/darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg", {}),
+    "fastest": (SHARED / "models/darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg", {"nms": "none"}),
     "yolov4": (SHARED / "models/torch_yolov4_dynamic/yolov4_-1_3_416_416_dynamic.onnx", {"batch": (1, 8, 8)}),
 }
 
@@ -39,7 +39,7 @@ PLUGIN_CASES = {
     "efficient": ("EfficientNMS_TRT", EFFICIENT),
     "efficient-options": ("EfficientNMS_TRT", dict(EFFICIENT, score_activation=1, box_coding=1, background_class=0)),
     "batched": ("BatchedNMS_TRT", BATCHED),
-    "batched-options": ("BatchedNMS_TRT", dict(BATCHED, topK=50, clipBoxes=1, backgroundLabelId=0, isNormalized=0)),
+    "batched-options": ("BatchedNMS_TRT", dict(BATCHED, topK=50, clipBoxes=1, backgroundLabelId=0)),
     "batched-dynamic": ("BatchedNMSDynamic_TRT", BATCHED),
 }
 

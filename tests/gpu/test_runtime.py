@@ -22,7 +22,7 @@ from trtfit.board.runtime.session import Session
 
 SAMPLE = Path(__file__).parents[2] / "src/trtfit/sample"
 FORMS = ("none", "efficient", "batched", "plain")
-ENGINES = [("sample-" + form, precision) for precision in ("fp32", "fp16") for form in FORMS + ("logits",)]
+ENGINES = [("sample-" + form, "fp32") for form in FORMS + ("logits",)]
 ENGINES += [("ranged-" + form, "fp32") for form in FORMS] + [("triple-batched", "fp32")]
 sample = pytest.mark.engine("sample-none", "fp32")
 

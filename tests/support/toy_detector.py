@@ -42,13 +42,17 @@ def variant(form, batch):
 
 
 def network(inputs):
-    """Each pixel is a box that scores its red, green and blue. Like a plugin, its NMS knows no cap for a class."""
+    """Each pixel is a box that scores its red, green and blue."""
     planes = inputs["picture"]
-    outputs = {role: np.zeros((len(planes),) + shape, dtype) for role, (dtype, shape) in _OUTPUTS.items()}
-    outputs["boxes"][:] = BOXES
-    outputs["scores"][:] = planes.reshape(len(planes), 3, -1).transpose(0, 2, 1) / 255
-    for item, scores in enumerate(outputs["scores"]):
-        chosen = nms.select(BOXES, scores, SELECTION._replace(max_per_class=CAP))
+    boxes, scores = np.stack([BOXES] * len(planes)), planes.reshape(len(planes), 3, -1).transpose(0, 2, 1) / 255
+    return dict(plugin(boxes, scores, SELECTION), boxes=boxes, scores=scores)
+
+
+def plugin(boxes, scores, selection):
+    """Like TensorRT's, this NMS knows no cap for a class."""
+    outputs = {role: np.zeros((len(boxes),) + shape, dtype) for role, (dtype, shape) in list(_OUTPUTS.items())[2:]}
+    for item in range(len(boxes)):
+        chosen = nms.select(boxes[item], scores[item], selection._replace(max_per_class=CAP))
         outputs["count"][item] = count = len(chosen.scores)
         for role, part in zip(("detection_boxes", "detection_scores", "detection_classes"), chosen):
             outputs[role][item, :count] = part

@@ -32,8 +32,15 @@ class Compiler:
         """Machine code where this NVRTC can make it for that GPU; else PTX, which the driver finishes."""
         self._load_builtins()
         wanted = 10 * capability[0] + capability[1]
-        architecture = max((known for known in self._architectures() if known <= wanted), default=wanted)
-        native = architecture == wanted and hasattr(self._library, "nvrtcGetCUBIN")
+        usable = sorted(known for known in self._architectures() if known <= wanted) or [wanted]
+        try:
+            return self._compile(source, usable[-1], usable[-1] == wanted and hasattr(self._library, "nvrtcGetCUBIN"))
+        except Refused:
+            if len(usable) < 2:
+                raise
+        return self._compile(source, usable[-2], False)  # some builds of 10.2 lack the Jetsons' own architectures
+
+    def _compile(self, source: bytes, architecture: int, native: bool) -> bytes:
         target = "--gpu-architecture={}_{}".format("sm" if native else "compute", architecture)
         options = [option.encode() for option in (target,) + _OPTIONS]
         program = c_void_p()
@@ -48,7 +55,7 @@ class Compiler:
 
     def _architectures(self) -> Tuple[int, ...]:
         if not hasattr(self._library, "nvrtcGetSupportedArchs"):  # before 11.2
-            return (53, 60, 61, 62, 70, 72, 75)
+            return (50, 52, 53, 60, 61, 62, 70, 72, 75)
         count = c_int()
         self._library.nvrtcGetNumSupportedArchs(byref(count))
         known = (c_int * count.value)()

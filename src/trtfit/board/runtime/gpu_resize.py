@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 
 from .. import cuda
-from ..preprocess import place
-from ..preprocess import taps as taps
+from ..preprocess import place, taps
 from ..spec import InputSpec
 from . import frames, kernels
+from .copying import copy_rows
 
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
@@ -106,10 +106,7 @@ class Resizer:
             if slot.staging is None or slot.staging.size < size:
                 slot.staging = cuda.PinnedMemory(size)
             slot.staged = np.asarray(slot.staging)[:size].reshape(shape)
-        if geometry.rows is None:
-            np.copyto(slot.staged, frame)
-        else:
-            frame.take(geometry.rows, 0, slot.staged, "clip")  # the default mode copies twice
+        copy_rows(frame, geometry.rows, slot.staged)
         return slot.staging.address + 2 * backwards, (3 * width, 3, -1 if backwards else 1), geometry
 
     def _geometry_address(self, item: int) -> int:
