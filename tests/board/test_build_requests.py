@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support.build_rig import DESKTOP, NANO, XAVIER, Rig, fault, variant, with_plugin
 
+from trtfit.board.bundle import sha256
+
 ENSURE = (
     "import json, sys; from trtfit.board import building, bundle; "
     "e = building.ensure_engine(bundle.open_bundle(sys.argv[1]), *sys.argv[2:]); "
@@ -124,7 +126,10 @@ def test_the_nms_form_is_the_option_then_the_manifests(rig):
 def test_a_bundle_for_another_target_is_noticed(rig):
     assert "was made for" not in rig.build().stderr
     rig.script(version="8.2.1")
-    assert "made for trt-8.5, but this machine has TensorRT 8.2.1" in rig.build().stderr
+    rig.write_bundle(hints={"size": [64, 32], "mean": [-1, 2, 3], "best_class_only": False})
+    report = rig.build().stderr
+    assert "made for trt-8.5, but this machine has TensorRT 8.2.1" in report
+    assert "--target trt-8.2 --every-class --mean=-1,2,3 --size=64x32\n" in report
 
 
 def test_an_unchanged_request_builds_nothing_even_after_a_move(rig):
@@ -179,3 +184,40 @@ def test_the_engine_can_be_copied_out_but_not_over_the_model(rig, tmp_path):
 @pytest.mark.parametrize("words", [["--batch", "0"], ["--size", "64x64"], ["--size", "wide"], ["--memory", "-1"]])
 def test_bad_options_are_bad_usage(rig, words):
     assert rig.build(*words).returncode == 2 and not rig.journal()
+
+
+def for_consumer(consumer, engine):
+    return (
+        variant("model.onnx", "efficient", plugins=("EfficientNMS_TRT",), consumer=consumer, engine=engine),
+        variant("plain.onnx", "plain", consumer=consumer, engine=engine),
+        variant("none.onnx", "none"),
+    )
+
+
+def test_a_consumer_finds_its_engine_and_run_keeps_its_own(rig):
+    rig.write_bundle(for_consumer("jetson-inference", "model.onnx.{tensorrt}.engine"), commands=("build", "detectnet"))
+    result, place = rig.build(), rig.bundle / "model.onnx.8502.engine"
+    assert result.stdout.strip() == str(place) and place.read_text().startswith("engine of model.onnx")
+    assert (rig.bundle / "model.onnx.sha256sum").read_text() == sha256(rig.bundle / "model.onnx") + "\n"
+    assert "\n  detectnet\n" in result.stderr and "no spaces" in result.stderr
+    place.unlink()
+    assert built(rig) == place and place.exists() and len(rig.builds()) == 1
+    assert ensured(rig)[1] == "none"
+    assert rig.build("--batch", "2").returncode == 1
+
+
+def test_a_consumer_falls_back_to_its_own_plain_form(rig):
+    rig.script(fault("prove", "a detection is missing", graph="model.onnx"), empty_probe=True)
+    rig.write_bundle(for_consumer("triton", "triton/detector/1/model.plan"))
+    report = rig.build().stderr
+    assert (rig.bundle / "triton/detector/1/model.plan").read_text().startswith("engine of plain.onnx")
+    assert "Falling back to the `plain` form" in report and "NOT PROVED" in report
+
+
+@pytest.mark.parametrize("place", ["../outside.plan", "model.onnx"])
+def test_a_manifest_cannot_put_the_engine_anywhere_else(rig, place):
+    rig.write_bundle(for_consumer("triton", place))
+    assert rig.build().returncode == 2
+    assert (
+        not (rig.bundle.parent / "outside.plan").exists() and (rig.bundle / "model.onnx").read_text() == "model.onnx "
+    )

@@ -96,3 +96,10 @@ def test_the_log_counts_the_layers(built):
 def test_doctor_finds_the_gpu(built):
     status, text, _ = run(built / "trtfit.pyz", "doctor")
     assert status == 0 and "compute capability" in text and "EfficientNMS_TRT" in text and "--target " in text
+
+
+@pytest.mark.engine("sample-deepstream", "fp32")
+def test_a_consumers_engine_is_proved_and_put_in_its_place(built):
+    status, text, _ = run(built / "trtfit.pyz", "build", "--precision", "fp32")
+    assert status == 0 and "gives the original's answers" in text and "does not work here" not in text
+    assert len(list(built.glob("model.onnx_b1_gpu0_*.engine"))) == 1

@@ -79,7 +79,7 @@ class Rig:
 
     def start(self, *words, code=MAIN, env=(), **options):
         environment = dict(os.environ, PYTHONPATH=os.pathsep.join(self.paths), TRTFIT_CACHE="")
-        environment.update(env)
+        environment.update(env, PYTHONDONTWRITEBYTECODE="")  # each test starts several interpreters
         streams = dict({"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}, **options)
         command = [sys.executable, "-c", code, *map(str, words)]
         return subprocess.Popen(command, env=environment, universal_newlines=True, **streams)

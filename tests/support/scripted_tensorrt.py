@@ -7,6 +7,7 @@ number of "times".
 
 import collections
 import enum
+import importlib
 import json
 import os
 import signal
@@ -40,7 +41,6 @@ SURFACE = {
     "IBuilderConfig.clear_flag": ALWAYS,
     "IBuilderConfig.create_timing_cache": ((8,), (99,)),
     "IBuilderConfig.default_device_type": ALWAYS,
-    "IBuilderConfig.get_tactic_sources": ((7, 2), (99,)),
     "IBuilderConfig.get_timing_cache": ((8,), (99,)),
     "IBuilderConfig.int8_calibrator": ((0,), (11,)),
     "IBuilderConfig.max_workspace_size": ((0,), (10,)),
@@ -56,6 +56,7 @@ SURFACE = {
     "ILayer.precision": ((0,), (11,)),
     "ILayer.set_output_type": ((0,), (11,)),
     "IOptimizationProfile.set_shape": ALWAYS,
+    "IOutputAllocator": ((8, 5), (99,)),
     "IPluginRegistry.all_creators": ((10,), (99,)),
     "IPluginRegistry.plugin_creator_list": ((0,), (11,)),
     "IProgressMonitor": ((10,), (99,)),
@@ -183,12 +184,11 @@ def _config(version, asked, caches):
         set_flag=lambda flag: asked["flags"].append(flag.name),
         clear_flag=lambda flag: asked["flags"].remove(flag.name),
         set_memory_pool_limit=lambda pool, size: asked["pools"].update({pool.name: size >> 20}),
-        get_tactic_sources=lambda: (1 << len(_members("TacticSource", version))) - 1,
         set_tactic_sources=lambda mask: asked.update(sources=mask),
         create_timing_cache=lambda data: _cache(version, data),
         set_timing_cache=lambda cache, _: caches.append(cache) or True,
         get_timing_cache=lambda: caches[-1],
-        add_optimization_profile=lambda profile: 0,
+        add_optimization_profile=lambda profile: asked.update(profile=True),
         set_calibration_profile=lambda profile: True,
         can_run_on_DLA=lambda layer: layer.name == "conv",
         set_device_type=lambda layer, device: None,
@@ -256,12 +256,13 @@ def _parser(version, stage):
 
 
 def _replace(name, **members):
-    module = sys.modules["trtfit.board." + name] = types.SimpleNamespace(**members)
-    setattr(sys.modules["trtfit.board"], name, module)
+    package, _, last = ("trtfit.board." + name).rpartition(".")
+    module = sys.modules[package + "." + last] = types.SimpleNamespace(**members)
+    setattr(importlib.import_module(package), last, module)
 
 
 def install(trt, folder):
-    """Fills the module `trt`, and puts stand-ins in place of the two modules that would use the GPU."""
+    """Fills the module `trt`, and puts stand-ins in place of the modules that would use the GPU."""
     stage = Stage(folder)
     version = trt.__version__ = stage.script["version"]
     trt.float32 = "float32"
@@ -290,5 +291,10 @@ def install(trt, folder):
         "prove",
         engine=lambda bundle, variant, plan, precision: prove("prove", plan),
         nms_stage=lambda bundle, variant, plan: prove("stage", plan),
+    )
+    _replace(
+        "building.consumer_proof",
+        engine=lambda bundle, variant, plan, precision: prove("prove", plan),
+        can_prove=lambda bundle, precision: not stage.script.get("empty_probe"),
     )
     stage.reach("import")

@@ -11,6 +11,7 @@ MB = 1 << 20
 Shape = Tuple[int, ...]
 OnStep = Callable[[str, int, int], None]  # what is counted, how many are done, how many there are
 
+_ANY_CARD = True  # a timing cache names its very card, but serves all of that model, and is filed under the model
 _LAYER_PHASE = "Timing graph nodes"
 
 
@@ -50,6 +51,7 @@ class Compiler:
         self._parser = trt.OnnxParser(self._network, logger)  # it owns the weights, so it lives until the build ends
         self._config = builder.create_builder_config()
         self._timings: Any = None
+        self._loaded = b""
         self._callbacks: List[Any] = []  # not every binding keeps these alive
 
     def parse(self, graph: Path) -> None:
@@ -65,11 +67,12 @@ class Compiler:
         """For the DLA, returns the layers that fall back to the GPU, and the number of all layers."""
         self._limit(resources)
         held = self._set_precision(recipe)
-        if recipe.shapes:
+        # Where a size can depend on the data, as NonZero's does, even static inputs need a profile.
+        if recipe.shapes or hasattr(self._trt, "IOutputAllocator"):
             self._config.add_optimization_profile(self._profile(recipe.shapes))
-            if recipe.calibration:
-                usual = {name: (shapes[1],) * 3 for name, shapes in recipe.shapes.items()}
-                self._config.set_calibration_profile(self._profile(usual))
+        if recipe.shapes and recipe.calibration:
+            usual = {name: (shapes[1],) * 3 for name, shapes in recipe.shapes.items()}
+            self._config.set_calibration_profile(self._profile(usual))
         return self._place_on_dla(held) if recipe.dla else None
 
     def watch(self, on_step: OnStep) -> bool:
@@ -88,8 +91,8 @@ class Compiler:
         """Starts from a saved timing cache, or from an empty one if TensorRT does not take it."""
         for attempt in (data, b""):
             cache = self._config.create_timing_cache(attempt)
-            if cache is not None and self._config.set_timing_cache(cache, False):
-                self._timings = cache
+            if cache is not None and self._config.set_timing_cache(cache, _ANY_CARD):
+                self._timings, self._loaded = cache, attempt
                 return
 
     def timings(self, others: bytes) -> Optional[bytes]:
@@ -97,9 +100,9 @@ class Compiler:
         if self._timings is None:
             return None
         cache = self._config.get_timing_cache()
-        other = self._config.create_timing_cache(others) if others else None
+        other = self._config.create_timing_cache(others) if others not in (b"", self._loaded) else None
         if other is not None:
-            cache.combine(other, False)
+            cache.combine(other, _ANY_CARD)
         return bytes(memoryview(cache.serialize()))
 
     def build(self) -> Any:
@@ -118,10 +121,11 @@ class Compiler:
         else:
             config.max_workspace_size = resources.workspace_mb * MB
         if hasattr(config, "set_tactic_sources"):
-            names = [name for name in ("CUBLAS", "CUBLAS_LT", "CUDNN") if hasattr(trt.TacticSource, name)]
-            libraries = sum(1 << int(getattr(trt.TacticSource, name)) for name in names)
-            own = 0 if resources.frugal else config.get_tactic_sources() & ~libraries
-            config.set_tactic_sources(own | libraries if resources.libraries else own)
+            # JIT_CONVOLUTIONS is left out: it compiles kernels during the build, at a cost in time and memory.
+            names = [] if resources.frugal else ["EDGE_MASK_CONVOLUTIONS"]
+            names += ["CUBLAS", "CUBLAS_LT", "CUDNN"] if resources.libraries else []
+            sources = [getattr(trt.TacticSource, name) for name in names if hasattr(trt.TacticSource, name)]
+            config.set_tactic_sources(sum(1 << int(source) for source in sources))
         if resources.optimization_level is not None and hasattr(config, "builder_optimization_level"):
             config.builder_optimization_level = resources.optimization_level
         if resources.frugal and hasattr(self._builder, "max_threads"):
@@ -201,6 +205,6 @@ def _monitor(trt: Any, on_step: OnStep) -> Any:
                 on_step("layers", *phases[_LAYER_PHASE])
             elif phases:
                 name = list(phases)[-1]
-                on_step("steps of " + name.lower(), *phases[name])
+                on_step("(" + name.lower() + ")", *phases[name])
 
     return Monitor()

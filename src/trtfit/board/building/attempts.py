@@ -1,4 +1,4 @@
-"""Tries until there is a proved engine: down the ladder for memory, then without the NMS stage."""
+"""Tries until there is a proved engine: down the ladder for memory, then with a simpler NMS form."""
 
 import os
 import re
@@ -6,7 +6,6 @@ from typing import Any, Dict
 
 from .. import machine
 from ..errors import Refused
-from ..explain import explain_log
 from ..manifest import Variant
 from . import child, plan, store
 from .choice import Choice, other_target
@@ -35,7 +34,8 @@ class Attempts:
                 break
             fell_back = _summary(failure)
             self._supervisor.tell("The `{}` NMS form does not work here: {}.".format(variant.nms, fell_back))
-            self._supervisor.tell("Falling back to the `none` form, with the runtime's own NMS.")
+            other = "`plain` form." if variant.consumer else "`none` form, with the runtime's own NMS."
+            self._supervisor.tell("Falling back to the " + other)
             ladder.forget_tactics()
         raise Refused(self._explain(failure, variant))
 
@@ -116,6 +116,8 @@ class Attempts:
         return "\n".join(filter(None, lines + [advice, mismatch, "The whole log is in {}".format(self._slot.log)]))
 
     def _diagnose(self, failure: Failure) -> str:
+        from ..explain import explain_log  # its many patterns take a while to compile
+
         explanation = explain_log(failure.log + "\n" + failure.reason)
         if explanation.known:  # its line numbers are those of this excerpt, not of the log
             lines = [re.sub(r"(?m)^    line [0-9]+: ", "    ", explanation._replace(harmless=()).render())]

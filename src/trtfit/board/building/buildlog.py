@@ -9,6 +9,7 @@ OWN = "[trtfit] "  # begins the lines that are not TensorRT's
 
 _CHATTER = re.compile(r"\[[VI]\] |\[TensorRT\] (VERBOSE|INFO)")
 _ERROR = re.compile(r"\[[EF]\] |\[TensorRT\] (INTERNAL )?ERROR|terminate called|what\(\):|[Aa]ssertion|^\S*Error\b")
+_FALSE_ALARM = re.compile(r"myelinCache\.h|The timing cache will not be used")  # 8.5 says so, and then uses it
 _LAYERS = re.compile(r"(?:After [\w -]+|Original): ([0-9]+) layers")
 _RUNNER = re.compile(r"Timing Runner: (.*) \(([^()]*)\)\s*$")
 _NO_MEMORY = re.compile(
@@ -28,19 +29,23 @@ class Digest:
         self._restart()
 
     def _restart(self) -> None:
-        self._total = self._costed = 0
+        self._total = self._costed = self._conversions = 0
         self._timed: Set[str] = set()
         self._selected = False
 
     def read(self, line: str) -> None:
         if line.startswith(OWN):  # a new phase
             self._restart()
+        elif _FALSE_ALARM.search(line):
+            return
         elif not _CHATTER.search(line):
             self.tail.append(line)
             if _ERROR.search(line):
                 self.errors.append(line)
         elif "Computing costs for" in line:
             self._costed += 1
+        elif "Autotuning Reformat" in line:
+            self._conversions += 1
         elif "Timing Runner" in line:  # older versions have no other sign that a layer has begun
             runner = _RUNNER.search(line)
             if runner and not runner.group(2).startswith("Reformat"):
@@ -58,6 +63,16 @@ class Digest:
             return None
         begun = max(self._costed, len(self._timed), 1)
         return self._total if self._selected else min(begun, self._total) - 1, self._total
+
+    @property
+    def status(self) -> str:
+        layers = self.layers
+        if layers is None:
+            return ""
+        if self._costed or self._timed:
+            return "{}/{} layers".format(*layers)
+        before = "conversions timed: {}".format(self._conversions) if self._conversions else "fusing"
+        return "{}/{} layers ({})".format(*layers, before)
 
     def lacks_memory(self, reason: str) -> bool:
         return any(_NO_MEMORY.search(line) for line in (reason, *self.tail))

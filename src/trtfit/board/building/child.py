@@ -117,10 +117,18 @@ class _Worker:
             if not loads(self._trt, self._logger, plan):
                 raise _Failed("build", "TensorRT cannot load the engine that it built")
             return "it loads, but only a bundle from `trtfit convert` holds answers to compare it with"
-        from .. import prove
+        bundle, precision = open_bundle(job.bundle), job.recipe.precision
+        if job.variant.consumer is None:
+            from .. import prove
 
-        _expect_agreement(prove.engine(open_bundle(job.bundle), job.variant, plan, job.recipe.precision))
-        return None
+            _expect_agreement(prove.engine(bundle, job.variant, plan, precision))
+            return None
+        from . import consumer_proof
+
+        _expect_agreement(consumer_proof.engine(bundle, job.variant, plan, precision))
+        if consumer_proof.can_prove(bundle, precision):
+            return None
+        return "the probe shows no clear object; convert with --images, on pictures that have some"
 
 
 def _expect_agreement(difference: Optional[str]) -> None:

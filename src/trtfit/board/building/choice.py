@@ -33,7 +33,7 @@ class Request(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """The graph to build, then the one without an NMS stage, if there is one to fall back on."""
+    """The graph to build, then one with a simpler NMS form, if there is one to fall back on."""
 
     variants: Tuple[Variant, ...]  # with the batch range that is to be built
     precision: str
@@ -61,20 +61,23 @@ class Choice(NamedTuple):
         }
 
 
-def choose(source: Source, request: Request, host: Host) -> Choice:
+def choose(source: Source, request: Request, host: Host, consumer: Optional[str] = None) -> Choice:
+    """Among the graphs for `consumer`; None is trtfit's own runtime."""
     manifest = source.bundle.manifest
     precision = request.precision or manifest.precision
     found = machine.jetson()
     target = machine.target_for(host.library, found)
     if precision == "int8" and not host.has_int8:
         raise Refused("this GPU ({}) has no INT8 arithmetic. Use --precision fp16, its fastest.".format(host.gpu))
+    if consumer and (request.dla or request.batch not in (None, manifest.variants[0].batch.max)):
+        raise Refused("the files for {} fix the batch and the device. Leave --batch and --dla out.".format(consumer))
     if request.dla:
         _check_dla(found, host, precision, manifest.calibration is not None)
 
     def lacking(what: str, *options: str) -> Refused:
         return Refused("{}. Make it on a PC:\n  {}".format(what, source.convert_command(target, *options)))
 
-    variants = [variant for variant in manifest.variants if variant.consumer is None]
+    variants = [variant for variant in manifest.variants if variant.consumer == consumer]
     variants = _in_precision(variants, precision, host, manifest.calibration is not None, request.dla)
     options = ["--precision", precision] + (["--images", "PICTURES"] if precision == "int8" else [])
     if not variants:
@@ -93,8 +96,9 @@ def choose(source: Source, request: Request, host: Host) -> Choice:
         what = "there is no graph with the {} NMS form here, only {}".format(request.nms, have)
         raise lacking(what, *options, "--nms", request.nms)
     first = next((variant for variant in variants if variant.nms == (request.nms or manifest.nms)), variants[0])
-    plain = [variant for variant in variants if variant.nms == "none" and first.nms != "none"]
-    fallback = [variant for variant in plain if request.batch or variant.batch == first.batch][:1]
+    simplest = "plain" if consumer else "none"  # a consumer has no NMS of ours to fall back on
+    simpler = [variant for variant in variants if variant.nms == simplest and first.nms not in (simplest, "none")]
+    fallback = [variant for variant in simpler if request.batch or variant.batch == first.batch][:1]
     chosen = [variant._replace(batch=_batch(variant, request, source.bare)) for variant in [first] + fallback]
     return Choice(tuple(chosen), precision, request)
 

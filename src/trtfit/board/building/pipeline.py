@@ -1,9 +1,7 @@
 """From a request to an engine on disk: the cached one if it is current, else a new one."""
 
 import contextlib
-import os
 import re
-import shutil
 from pathlib import Path
 from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
 
@@ -12,7 +10,7 @@ from ..bundle import Bundle, PathLike
 from ..errors import BadInput, Refused
 from ..jetson import dotted
 from ..manifest import Variant
-from . import child, store
+from . import child, delivery, store
 from . import host as hosts
 from .attempts import Attempts
 from .buildlog import LogFile
@@ -58,7 +56,14 @@ def build(
         supervisor.progress.enter("reading the model")
         source = open_source(bundle_or_onnx, size)
         host = _survey(supervisor)
-        engine = _obtain(supervisor, source, choose(source, request, host), host, rebuild)
+        first = source.bundle.manifest.variants[0]
+        consumer = first.consumer if first.engine else None  # some consumers take no engine
+        engine = _obtain(supervisor, source, choose(source, request, host, consumer), host, rebuild)
+        if consumer:
+            place = delivery.place_for(source.bundle, engine.variant, host.library.version)
+            for line in delivery.deliver(source.bundle, engine.variant, engine.path, place):
+                supervisor.tell(line)
+            return place
         if not source.bare:
             with store.locked(engine.path.with_name(LAST_BUILD)):
                 last = {"for": _owner(source, host), "request": request._asdict()}
@@ -83,18 +88,6 @@ def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional
     with _supervising(None) as supervisor:
         supervisor.tell("This bundle has no current {} engine for this machine.".format(choice.precision.upper()))
         return _obtain(supervisor, source, choice, _survey(supervisor), rebuild=False)
-
-
-def export(engine: Path, output: Path) -> None:
-    partial = output.with_name(".{}.{}.part".format(output.name, os.getpid()))
-    try:
-        with engine.open("rb") as original, partial.open("wb") as copy:
-            shutil.copyfileobj(original, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-        os.replace(str(partial), str(output))
-    finally:
-        store.remove(partial)
 
 
 @contextlib.contextmanager
@@ -149,7 +142,11 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
     proof = "It is NOT PROVED: {}.".format(record.get("unproved"))
     supervisor.tell("{}. {}".format(verdict, proof if record.get("unproved") else "It gives the original's answers."))
     if record.get("fell_back"):
-        supervisor.tell("It has the `none` NMS form, since `{}` does not work here.".format(choice.variants[0].nms))
+        supervisor.tell(
+            "It has the `{}` NMS form, since `{}` does not work here.".format(
+                engine.variant.nms, choice.variants[0].nms
+            )
+        )
     return engine
 
 

@@ -45,8 +45,8 @@ class Need(NamedTuple):
 
 # The usual need on a Jetson is fitted to users' reports: about 3.2 GB for YOLOv4, with its 250 MB of weights.
 _SHARED = (Need(300, 2, 4), Need(1000, 8, 40))  # the least, and the usual
-_HOST = (Need(200, 1, 0), Need(1000, 5, 0))
-_HOST_RTX = (Need(80, 1, 0), Need(200, 5, 0))
+_HOST = (Need(200, 1, 0), Need(2200, 5, 0))  # mostly the builder's kernels, for every GPU
+_HOST_RTX = (Need(80, 1, 0), Need(180, 3.5, 0))
 _DEVICE = (Need(50, 0.25, 2), Need(500, 2, 40))
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, Optional, Tuple
+from typing import Any, NamedTuple, Optional, Tuple
 
 from ..bundle import MANIFEST, MODEL, Bundle, PathLike, open_bundle, sha256
 from ..errors import BadInput
@@ -31,7 +31,18 @@ class Source(NamedTuple):
         output = Path(manifest.source).stem + "-bundle" if self.bare else self.bundle.folder.resolve().name
         words = ["trtfit", "convert", manifest.source, "-o", output, "--target", target[0]]
         words += ["--board", target[1]] if target[1] else []
+        consumer = manifest.variants[0].consumer
+        words += ["--for", consumer] if consumer else []
+        words += [_as_option(name, value) for name, value in sorted(manifest.hints.items())]
         return " ".join(map(shlex.quote, words + list(options)))
+
+
+def _as_option(hint: str, value: Any) -> str:
+    """What the user told `convert` about the model has to be told again."""
+    if hint == "best_class_only":
+        return "--best-class" if value else "--every-class"
+    parts = value if isinstance(value, list) else [value]
+    return "--{}={}".format(hint, ("x" if hint == "size" else ",").join(map(str, parts)))
 
 
 def open_source(where: PathLike, size: Optional[Tuple[int, int]] = None) -> Source:

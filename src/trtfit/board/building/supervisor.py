@@ -183,9 +183,9 @@ class _Watch:
         self._activity.sample(now, self._spoke, load, memory.pages_swapped())
         self._spoke = False
         used = memory.resident(self._child.pid)
-        room, layers = self._supervisor.meter.tightest(used), self._digest.layers
+        room = self._supervisor.meter.tightest(used)
         parts = [
-            self._step or ("{}/{} layers".format(*layers) if layers else ""),
+            self._step or self._digest.status,
             self._activity.state,
             "" if load is None else "GPU {}%".format(load),
             "{} MB".format(used) + (" + {} free".format(room.available) if room else ""),

@@ -10,7 +10,7 @@ from typing import Any, Optional, Tuple
 
 from ..building import build
 from ..building.choice import NMS_FORMS, PRECISIONS
-from ..building.pipeline import export
+from ..building.delivery import export
 from ..console import say
 from ..errors import BadInput
 

@@ -1,0 +1,53 @@
+"""Copies a cached engine to where its user looks for it."""
+
+import os
+import re
+import shutil
+from pathlib import Path, PurePosixPath
+from typing import List
+
+from ..bundle import MODEL, Bundle
+from ..errors import BadInput
+from ..manifest import Variant
+from . import store
+
+
+def export(engine: Path, output: Path) -> None:
+    partial = output.with_name(".{}.{}.part".format(output.name, os.getpid()))
+    try:
+        with engine.open("rb") as original, partial.open("wb") as copy:
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        os.replace(str(partial), str(output))
+    finally:
+        store.remove(partial)
+
+
+def place_for(bundle: Bundle, variant: Variant, tensorrt: str) -> Path:
+    """Where the bundle's consumer looks for its engine."""
+    from ..consumers import engine_file  # it loads NumPy
+
+    name = PurePosixPath(engine_file(variant, tensorrt))
+    path = bundle.folder.resolve() / name
+    if bundle.folder.resolve() not in path.resolve().parents or name.as_posix() in bundle.manifest.hashes:
+        raise BadInput("manifest.json would put the engine in {}, where none belongs. Convert again.".format(name))
+    return path
+
+
+def deliver(bundle: Bundle, variant: Variant, engine: Path, place: Path) -> List[str]:
+    """Puts the engine in place for the consumer, and returns what to tell the user."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    export(engine, place)
+    lines = []
+    if variant.consumer == "jetson-inference":  # without this checksum, detectNet builds an engine of its own
+        with store.locked(engine):
+            checksum = bundle.manifest.hashes[MODEL] + "\n"
+            store.write_atomically(bundle.folder / (MODEL + ".sha256sum"), checksum.encode())
+        if re.search(r"[^\w@%+=:,./-]", str(bundle.folder.resolve())):
+            lines.append(
+                "detectNet hands the model's path to a shell unquoted, and would build again. Move the bundle to a "
+                "path with no spaces or special characters."
+            )
+    commands = ["  " + command for command in bundle.manifest.commands[1:]]
+    return lines + (["Next, inside the bundle:"] + commands if commands else [])

@@ -1,0 +1,110 @@
+"""`trtfit build` with the real TensorRT-RTX builder, which needs no GPU."""
+
+import random
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from support import plain_build
+
+import trtfit
+from trtfit.board import adapter
+from trtfit.board.building import onnx_file
+
+SAMPLE = Path(trtfit.__file__).parent / "sample/shapes_ssd.onnx"
+needs_rtx = pytest.mark.skipif(adapter.installed() != "tensorrt_rtx", reason="needs the rtx extra, and only that")
+
+
+def write_model(path, shape="1,8,16,16", channels=8, **saving):
+    graph = f"g (float[{shape}] x) => (float[?,?,?,?] y) {{ y = Conv(x, w) }}"
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 13]> ' + graph)
+    weights = np.random.default_rng(0).normal(size=(channels, int(shape.split(",")[1]), 3, 3)).astype(np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, path, **saving)
+    return path
+
+
+def python(*words, **options):
+    return subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, **options)
+
+
+@needs_rtx
+def test_a_bundle_builds_from_its_own_zip_and_only_once(tmp_path):
+    bundle = tmp_path / "größe ssd"
+    trtfit.convert(SAMPLE, bundle, target="rtx", batch=(1, 2, 4))
+    first, second = (python(bundle / "trtfit.pyz", "build", "--batch", "2", cwd="/") for _ in range(2))
+    assert first.returncode == 0 and "Falling back" not in first.stderr, first.stderr
+    assert Path(first.stdout.strip()).stat().st_size > 100_000
+    assert ("NOT PROVED" in first.stderr) == ("no GPU" in first.stderr)
+    assert second.stdout == first.stdout and "up to date" in second.stderr and "parsing" not in second.stderr
+
+
+@needs_rtx
+def test_a_plugin_bundle_for_another_target_falls_back(tmp_path, capsys):
+    trtfit.convert(SAMPLE, tmp_path / "b", target="jetpack-5.1", nms="efficient")
+    assert trtfit.build(tmp_path / "b").is_file()
+    report = capsys.readouterr().err
+    assert "--target rtx" in report and "has no EfficientNMS_TRT" in report
+
+
+@needs_rtx
+def test_a_bare_file_with_open_sizes_and_its_weights_apart(tmp_path):
+    saving = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    model = write_model(tmp_path / "m.onnx", "N,8,H,W", **saving)
+    with pytest.raises(trtfit.BadInput, match=r"\?x8x\?x\?.*--size"):
+        trtfit.build(model)
+    engine = trtfit.build(model, size=(32, 16), batch=2)
+    (tmp_path / "weights.bin").write_bytes((tmp_path / "weights.bin").read_bytes()[::-1][3:] + b"\0\0\0")
+    assert trtfit.build(model, size=(32, 16), batch=2) != engine
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(trtfit.BadInput, match="weights.bin, which is not beside it"):
+        trtfit.build(model, size=(32, 16))
+
+
+@needs_rtx
+def test_a_raw_export_is_refused_with_its_cause_and_the_way_out(tmp_path):
+    with pytest.raises(trtfit.Refused, match="(?s)UINT8.*trtfit convert shapes_ssd.onnx .* --target rtx"):
+        trtfit.build(shutil.copy(SAMPLE, tmp_path), size=(160, 160))
+    assert not list(tmp_path.glob("engines/*.engine"))
+
+
+@needs_rtx
+def test_a_limit_at_which_a_plain_build_dies_ends_in_a_clear_refusal(tmp_path):
+    model = write_model(tmp_path / "m.onnx", "1,1024,8,8", channels=2048)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (260 << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    assert python(plain_build.__file__, model, preexec_fn=limit).returncode != 0
+    result = python("-m", "trtfit", "build", model, preexec_fn=limit)
+    assert result.returncode == 1 and "It does not fit" in result.stderr and "Traceback" not in result.stderr
+    assert result.stderr.count("Trying again") == 2 and not list(tmp_path.glob("engines/*.engine"))
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>", SAMPLE.read_bytes()[:5000], b"\x08\x01" * 3_000_000], ids=len)
+def test_a_file_that_is_no_onnx_is_bad_input(tmp_path, content):
+    (tmp_path / "m.onnx").write_bytes(content)
+    with pytest.raises(trtfit.BadInput, match="not an ONNX file"):
+        trtfit.build(tmp_path / "m.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+
+
+def test_the_outline_agrees_with_onnx_and_survives_damage(tmp_path):
+    path = write_model(tmp_path / "m.onnx", "N,1,H,7", channels=1)
+    assert onnx_file.outline(path) == ((("x", "raw", "float32", (-1, 1, -1, 7), "", ""),), (), False)
+    whole, dice, refused = path.read_bytes(), random.Random(0), 0
+    for _ in range(300):
+        damaged = bytearray(whole)
+        damaged[dice.randrange(len(whole))] = dice.randrange(256)
+        path.write_bytes(damaged)
+        try:
+            onnx_file.outline(path)
+        except trtfit.BadInput:
+            refused += 1
+    assert refused > 30
