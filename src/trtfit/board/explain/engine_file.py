@@ -5,7 +5,7 @@ import shlex
 import struct
 from typing import NamedTuple, Optional
 
-_MAGICS = (b"ptrt", b"ftrt")
+_MAGICS = (b"ptrt", b"ftrt", b"vtrt")  # TensorRT 7 and 8, the later ones, TensorRT-RTX
 _HEADER_BYTES = 28
 # Format numbers are not release numbers. These pairs come from users' reports, where both were stated.
 FORMATS = {96: "7.1", 205: "8.2", 213: "8.4", 232: "8.5"}
@@ -67,7 +67,7 @@ def _made_by(header: bytes) -> str:
     if len(header) < _HEADER_BYTES:
         return "It is cut off inside its header."
     magic, layout, number, major, minor, patch, build = struct.unpack("<4sII12x4B", header)
-    if magic == b"ftrt" and layout == 0 and 1 <= major <= 30:
+    if magic != b"ptrt" and layout == 0 and 1 <= major <= 30:
         product = "TensorRT" if major >= 8 else "TensorRT-RTX"
         return "{} {}.{}.{}.{} made it.".format(product, major, minor, patch, build)
     if magic == b"ptrt" and number in FORMATS:

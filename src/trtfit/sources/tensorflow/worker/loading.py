@@ -1,8 +1,9 @@
 """A frozen graph or SavedModel, as one flat graph of constants with known inputs and outputs."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError, Message
@@ -19,6 +20,7 @@ from . import gist
 from .graphs import node_name, prune, upstream
 from .screening import refuse_side_effects
 
+_Proto = TypeVar("_Proto", bound=Message)
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _NEVER_OUTPUTS = ("Const", "Placeholder", "NoOp", "Assert", "Switch", "Merge", "Exit", "NextIteration")
 
@@ -64,7 +66,7 @@ def read_saved_model(path: Path, stage: Callable[[str], None]) -> Frozen:
     return Frozen(prune(graph, outputs.values()), inputs, outputs)
 
 
-def _parse(kind: type[Message], path: Path) -> Message:
+def _parse(kind: type[_Proto], path: Path) -> _Proto:
     try:
         return kind.FromString(path.read_bytes())
     except DecodeError:
@@ -118,13 +120,17 @@ def _with_weights(graph: GraphDef, meta: MetaGraphDef, folder: Path, outputs: li
     refuse_side_effects(restorer, also_allowed=("RestoreV2",))
     with tf.Graph().as_default() as loaded, tf.compat.v1.Session() as session:
         tf.import_graph_def(restorer, name="")
+        here = os.getcwd()
+        os.chdir(folder)  # TensorFlow would read brackets in the folder's path as a pattern
         try:
-            session.run(saver.restore_op_name, {saver.filename_tensor_name: str(folder / "variables" / "variables")})
+            session.run(saver.restore_op_name, {saver.filename_tensor_name: "variables/variables"})
         except tf.errors.OpError as error:
             raise BadInput(
                 "this SavedModel's weights cannot be read. Its folder `variables` must lie, complete, beside "
                 f"saved_model.pb. TensorFlow says: {gist(error.message.strip().splitlines()[0])}."
             ) from None
+        finally:
+            os.chdir(here)
         for variable in variables:
             if variable.op == "VarHandleOp":  # freezing reads each variable through a node of this name
                 handle = loaded.get_tensor_by_name(variable.name + ":0")

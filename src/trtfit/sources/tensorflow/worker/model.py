@@ -46,6 +46,11 @@ class Model:
 def _to_onnx(frozen: Frozen) -> onnx.ModelProto:
     inputs, outputs = list(frozen.inputs.values()), list(frozen.outputs.values())
     names = {tensor: name for name, tensor in (frozen.inputs | frozen.outputs).items()}
+    for node in frozen.graph.node:
+        if node.op == "PlaceholderWithDefault" and node.name + ":0" not in inputs:  # such as is_training
+            node.op = "Identity"
+            node.attr["T"].CopyFrom(node.attr["dtype"])
+            del node.attr["dtype"], node.attr["shape"]
     with tf.Graph().as_default():
         folded = tf_loader.tf_optimize(inputs, outputs, frozen.graph)
 
