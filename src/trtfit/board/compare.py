@@ -1,6 +1,6 @@
 """Says where two models' answers part. `convert` holds the graph to the original with it, and `build` the engine."""
 
-from typing import NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -54,7 +54,8 @@ def after_nms(
     """Pairs up the detections in the picture's `window`. None if each has a partner, or lacks one only through a tie."""
     if not np.isfinite(actual.scores).all():
         return "a detection's score is not a number"
-    expected, actual = _visible(expected, window), _visible(actual, window)
+    cut_off = _cut_off(expected, actual, selection, tolerance)
+    expected, actual = (_visible(side, window) for side in (expected, actual))
     alike = (
         (expected.columns[:, None] == actual.columns)
         & (np.abs(expected.scores[:, None] - actual.scores) <= tolerance.score)
@@ -70,11 +71,27 @@ def after_nms(
         ("extra", actual, extra, expected, missing),
     ):
         for index in np.flatnonzero(lone):
-            if not _tied(Chosen(*(part[index] for part in ours)), theirs, their_lone, selection, tolerance):
+            one = Chosen(*(part[index] for part in ours))
+            if not cut_off(one) and not _tied(one, theirs, their_lone, selection, tolerance):
                 return "a detection is {}: class column {}, score {:.4f}, box {} ({} expected, {} found)".format(
                     word, ours.columns[index], ours.scores[index], _show(ours.boxes[index]), len(missing), len(extra)
                 )
     return None
+
+
+def _cut_off(first: Chosen, second: Chosen, selection: Selection, tolerance: Tolerance) -> Callable[[Chosen], bool]:
+    """Tells whether a detection is as weak as the last of a list that is full, where both lists keep to the cap."""
+
+    def below(score: float, lists: Sequence[np.ndarray], cap: int) -> bool:
+        lasts = [scores.min() for scores in lists if len(scores) == cap]
+        return max(map(len, lists)) == cap and bool(score <= max(lasts) + tolerance.score)
+
+    def test(one: Chosen) -> bool:
+        of_class = [side.scores[side.columns == one.columns] for side in (first, second)]
+        whole = below(float(one.scores), [first.scores, second.scores], selection.max_detections)
+        return whole or below(float(one.scores), of_class, selection.max_per_class)
+
+    return test
 
 
 def _visible(chosen: Chosen, window: Sequence[float]) -> Chosen:
@@ -89,12 +106,6 @@ def _tied(one: Chosen, others: Chosen, lone: np.ndarray, selection: Selection, t
     if abs(one.scores - selection.score_threshold) <= tolerance.score:
         return True
     same_class = others.columns == one.columns
-    for rivals, cap in (
-        (others.scores, selection.max_detections),
-        (others.scores[same_class], selection.max_per_class),
-    ):
-        if len(rivals) >= cap and one.scores <= rivals.min() + tolerance.score:
-            return True
     overlaps = iou(one.boxes, others.boxes)
     level = np.abs(others.scores - one.scores) <= tolerance.score
     if selection.best_class_only and (lone & level & (overlaps > 1 - 8 * tolerance.box)).any():

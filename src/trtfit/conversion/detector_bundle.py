@@ -145,7 +145,7 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> Claim:
 
 def _repairs(lifted: Lifted, made: Sequence[Repair], options: Options) -> tuple[Repair, ...]:
     """Every blocker of the original: repaired in the network, or gone with the nodes around it."""
-    findings = rules.check(lifted.graph, options.target) if lifted.graph and hasattr(rules, "check") else []
+    findings = rules.check(lifted.graph, options.target) if lifted.graph else []
     repaired = {repair.rule for repair in made}
     gone = (
         Repair(finding.rule, finding.problem, "gone once shapes are fixed and the network is lifted out", finding.nodes)

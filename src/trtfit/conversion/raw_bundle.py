@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from .. import generic
 from ..board.bundle import MODEL, PROBE
 from ..board.console import note
 from ..board.errors import BadInput
@@ -15,8 +16,6 @@ from .options import Options
 
 
 def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
-    from .. import generic
-
     _refuse_detector_options(source, options)
     target = options.target
     note(f"No known detector: {source.reason}. Repairing it for {target}, with its own inputs and outputs")

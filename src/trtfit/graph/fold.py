@@ -11,7 +11,9 @@ from ..board.errors import BadInput
 from . import nodes
 from .edit import constant, reads, static_shape, subgraphs, upstream
 
-MAX_UNROLLED_NODES = 200_000  # over all Loops; a Loop that would pass this stays a Loop
+MAX_TRIPS = 1024  # a longer Loop stays a Loop,
+MAX_UNROLLED_NODES = 20_000  # and so does one that would bring all Loops together past this
+_MAX_CONSTANT_LOOP_STEPS = 2_000_000
 MAX_NEW_ELEMENTS = 2**24  # a constant that would grow past this stays a computation
 MAX_ELEMENTS = 2**28  # of all computed constants together
 
@@ -150,7 +152,7 @@ class _Folder:
     def _constant_loop(self, loop: ir.Node, operands: list[ir.Value | None], scope: _Scope) -> bool:
         """Whether it can be run whole, which is much quicker than unrolling. Before opset 11, a range is such a Loop."""
         body, trips = loop.attributes["body"].as_graph(), constant(operands[0])
-        short = trips is not None and trips.item() * len(body) <= MAX_UNROLLED_NODES * 10
+        short = trips is not None and trips.item() * len(body) <= _MAX_CONSTANT_LOOP_STEPS
         flat = not any(subgraphs(node) for node in body)
         return short and flat and all(self._find(value, scope).const_value is not None for value in reads(loop))
 
@@ -165,8 +167,8 @@ class _Folder:
         scans: list[list[ir.Value]] = []
         start, index = len(self._nodes), 0
         while going is not None and going.all() and (trips is None or index < trips.item()):
-            self._unroll_budget -= len(body) + 10
-            if self._unroll_budget < 0:
+            self._unroll_budget -= len(body) + 1
+            if self._unroll_budget < 0 or index == MAX_TRIPS:
                 going = None
                 break
             counters = [self._constant(ir.Tensor(data), self._fresh("loop")) for data in (np.array(index), going)]

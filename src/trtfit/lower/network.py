@@ -25,7 +25,7 @@ def lower_network(
     detector: Detector, target: Target, batch: Batch, lowest_opset: int = 11
 ) -> tuple[ir.Model, list[Repair]]:
     """Takes "picture" [B, 3, H, W] as RGB 0..255; gives "boxes" [B, N, 4] and "scores" [B, N, C]."""
-    model, repairs = rules.repair(copy(detector.trunk), target, *[lowest_opset] * (lowest_opset > 11))
+    model, repairs = rules.repair(copy(detector.trunk), target, lowest_opset)
     if batch != Batch():
         model = rebatch(model, batch)
     graph, spec, axis = model.graph, detector.input, batch_axis(batch)

@@ -37,9 +37,10 @@ def efficient_nms(fields: Mapping[str, Any], boxes: np.ndarray, scores: np.ndarr
 
 def batched_nms(fields: Mapping[str, Any], boxes: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
     boxes = boxes[:, :, 0]
-    measured = boxes if fields["isNormalized"] else boxes + np.array([0, 0, 1, 1], np.float32)
+    if not fields["isNormalized"]:
+        raise NotImplementedError("with isNormalized=0 the plugin's overlap is no true IoU, so trtfit never emits it")
     found = []
-    for own_boxes, own_scores in zip(measured, scores, strict=True):
+    for own_boxes, own_scores in zip(boxes, scores, strict=True):
         kept = []
         for column in sorted(set(range(fields["numClasses"])) - {fields["backgroundLabelId"]}):
             rows = np.flatnonzero(own_scores[:, column] > np.float32(fields["scoreThreshold"]))

@@ -1,0 +1,100 @@
+"""Bundles for each consumer, and what their originals make of one wide picture with off-centre objects.
+
+Each test module plays its consumer from that program's source, and shares no code with the exporter.
+"""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime
+import pytest
+from PIL import Image
+from support import sample
+
+import trtfit
+from trtfit.verify.emitted import Emitted
+
+
+class Subject(NamedTuple):
+    model: object
+    picture: np.ndarray
+    names: list
+    first_id: int
+    expected: list  # the original's detections
+
+
+def _ssd(shared):
+    picture = np.asarray(Image.open(sample.PICTURE).convert("RGB"))
+    session = onnxruntime.InferenceSession(sample.MODEL)
+    names = [output.name for output in session.get_outputs()]
+    outputs = dict(
+        zip(
+            (name.split(":")[0] for name in names),
+            session.run(names, {session.get_inputs()[0].name: picture[None]}),
+            strict=True,
+        )
+    )
+    boxes = outputs["detection_boxes"][0][:, [1, 0, 3, 2]] * np.tile(picture.shape[1::-1], 2)
+    rows = zip(boxes, outputs["detection_scores"][0], outputs["detection_classes"][0], strict=True)
+    expected = [{"box": box, "score": score, "class_id": int(number)} for box, score, number in rows]
+    return Subject(sample.MODEL, picture, (sample.FOLDER / "labels.txt").read_text().split(), 1, expected)
+
+
+def _yolo(shared):
+    folder = shared / "models" / "darknet_yolo_fastest_1.1"
+    expected = json.loads((folder / "reference.json").read_text())["images"]["photos/dog.jpg"]
+    picture = np.asarray(Image.open(shared / "photos" / "dog.jpg"))
+    return Subject(
+        folder / "yolo-fastest-1.1.cfg", picture, (folder / "coco.names").read_text().splitlines(), 0, expected
+    )
+
+
+def _letterboxed_yolo(shared):
+    folder = shared / "models" / "onnx_yolov5n"
+    expected = json.loads((folder / "reference.json").read_text())["images"]["photos/dog.jpg"]
+    names = (shared / "models" / "darknet_cfgs" / "coco.names").read_text().splitlines()
+    return Subject(folder / "yolov5n.onnx", np.asarray(Image.open(shared / "photos" / "dog.jpg")), names, 0, expected)
+
+
+@pytest.fixture(params=[_ssd, _yolo], ids=["ssd", "yolo"])
+def subject(request):
+    return request.param(None if request.param is _ssd else request.getfixturevalue("shared"))
+
+
+@pytest.fixture
+def letterboxed_yolo(shared):
+    return _letterboxed_yolo(shared)
+
+
+@pytest.fixture
+def engine():
+    """Stands in for the consumer's TensorRT: runs a graph file, and checks the shapes and types that it declares."""
+
+    def load(path):
+        model = ir.from_proto(onnx.load(path))
+        run = Emitted(model)
+
+        def infer(feeds):
+            outputs = run(feeds)
+            for value in model.graph.outputs:
+                data = outputs[value.name]
+                assert data.dtype == value.dtype.numpy() and data.shape[1:] == tuple(value.shape[1:])
+            return outputs
+
+        infer.input = model.graph.inputs[0]
+        return infer
+
+    return load
+
+
+@pytest.fixture
+def convert_with_labels(tmp_path):
+    def convert(consumer, labels):
+        (tmp_path / "names.json").write_text(json.dumps(labels))
+        options = {"target": "jetpack-5.1", "consumer": consumer, "labels": tmp_path / "names.json"}
+        return trtfit.convert(sample.MODEL, tmp_path / "bundle", **options)
+
+    return convert

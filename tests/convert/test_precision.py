@@ -1,0 +1,127 @@
+"""FP16 and INT8: what is written, and that the gate stops a loss."""
+
+import json
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+from PIL import Image
+from support import sample
+from support.rtx import build_with_rtx
+
+import trtfit
+from trtfit.board.bundle import open_bundle
+from trtfit.board.manifest import FP32_PREFIX
+from trtfit.cli import main
+from trtfit.graph import files
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes") / "pictures"
+    (folder.parent / "truth.json").write_text(json.dumps(sample.write_scenes(folder, 12)))
+    return folder
+
+
+def convolutions(bundle):
+    return [node for node in files.load(bundle / "model.onnx").graph if node.op_type == "Conv"]
+
+
+def detections(bundle):
+    return trtfit.load(bundle, backend="onnxruntime")(sample.PICTURE)
+
+
+def test_fp16_is_written_into_the_graph_but_not_into_the_decoder(tmp_path):
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="rtx", precision="fp16")
+    graph = files.load(bundle / "model.onnx").graph
+    assert {node.inputs[1].dtype for node in convolutions(bundle)} == {ir.DataType.FLOAT16}
+    decoder = {value.dtype for node in graph if node.name.startswith(FP32_PREFIX) for value in node.inputs}
+    assert ir.DataType.FLOAT16 not in decoder | {value.dtype for value in (*graph.inputs, *graph.outputs)}
+    sample.assert_finds_the_shapes(detections(bundle))
+    build_with_rtx(bundle / "model.onnx")
+
+
+def test_tensors_that_overflow_stay_in_fp32(tmp_path):
+    model = files.load(sample.MODEL)
+    feature = next(node for node in model.graph if node.op_type == "Conv").outputs[0]
+    readers = feature.uses()
+    factor = ir.val("million", const_value=ir.tensor(np.array(2.0**20, np.float32)))
+    model.graph.register_initializer(factor)
+    grown = ir.node("Mul", [feature, factor], name="grow")
+    shrunk = ir.node("Div", [grown.outputs[0], factor], name="shrink")
+    model.graph.insert_after(feature.producer(), [grown, shrunk])
+    for node, index in readers:
+        node.replace_input_with(index, shrunk.outputs[0])
+    onnx.save(ir.to_proto(model), tmp_path / "loud.onnx")
+
+    bundle = trtfit.convert(tmp_path / "loud.onnx", tmp_path / "bundle", target="trt-11", precision="fp16")
+    assert {"fp32/grow", "fp32/shrink"} <= {node.name for node in files.load(bundle / "model.onnx").graph}
+    assert [repair.nodes for repair in open_bundle(bundle).manifest.repairs if repair.rule == "fp16-overflow"] == [2]
+    sample.assert_finds_the_shapes(detections(bundle))
+
+
+@pytest.mark.parametrize("target", ["jetpack-4.6", "rtx"])
+def test_int8_quantises_all_but_the_first_convolution_and_the_head(target, scenes, tmp_path):
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target=target, precision="int8", images=scenes)
+    convs = convolutions(bundle)
+    floating = [node for node in convs if node.inputs[1].is_initializer()]
+    assert convs[0] in floating and convs[-1] in floating and len(floating) < len(convs) / 2
+    assert [variant.precision for variant in open_bundle(bundle).manifest.variants] == ["int8", "int8", None]
+    sample.assert_finds_the_shapes(detections(bundle))
+    if target == "rtx":
+        build_with_rtx(bundle / "model.onnx")
+
+
+def test_tensorrt_7_gets_a_calibration_cache_of_its_own_tensors(scenes, tmp_path):
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-4.4", precision="int8", images=scenes)
+    header, *lines = (bundle / open_bundle(bundle).manifest.calibration).read_text().splitlines()
+    scales = {line[:-10]: np.frombuffer(bytes.fromhex(line[-8:]), ">f4")[0] for line in lines}
+    assert header.startswith("TRT-7") and scales
+    assert set(scales) <= {node.inputs[0].name for node in convolutions(bundle)}
+    assert 6 / 127 == pytest.approx(np.median(list(scales.values())), rel=0.5)  # most are ReLU6's
+
+
+def test_the_gate_catches_a_bad_calibration(scenes, tmp_path):
+    pictures = tmp_path / "pictures"
+    pictures.mkdir()
+    for index, path in enumerate(sorted(scenes.iterdir())):  # every fourth is held out; the rest are blank
+        (Image.open(path) if index % 4 == 3 else Image.new("RGB", (64, 64), "grey")).save(pictures / path.name)
+    options = {"target": "jetpack-5.1", "precision": "int8", "images": pictures}
+    with pytest.raises(trtfit.Refused, match="INT8 changes .* the limit is 10%"):
+        trtfit.convert(sample.MODEL, tmp_path / "bundle", **options)
+    assert not (tmp_path / "bundle").exists()
+    assert trtfit.convert(sample.MODEL, tmp_path / "bundle", max_loss=100, **options).exists()
+
+
+def test_the_gate_cannot_pass_empty(scenes, tmp_path):
+    with pytest.raises(trtfit.Refused, match="detects nothing"):
+        trtfit.convert(
+            sample.MODEL, tmp_path / "b", target="rtx", precision="int8", images=scenes, score_threshold=0.9999
+        )
+
+
+def test_int8_is_refused_on_a_board_without_it(scenes, tmp_path):
+    with pytest.raises(trtfit.Refused, match="Use --precision fp16"):
+        trtfit.convert(
+            sample.MODEL, tmp_path / "b", target="jetpack-4.6", board="nano", precision="int8", images=scenes
+        )
+
+
+def test_eval_scores_the_bundle_its_original_and_a_recording_alike(scenes, tmp_path, capsys):
+    bundle = str(trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-5.1"))
+
+    def scores(*flags):
+        data = ["--annotations", str(scenes.parent / "truth.json"), "--images", str(scenes)]
+        assert main(["eval", bundle, *data, "--json", *flags]) == 0
+        return json.loads(capsys.readouterr().out)["scores"]
+
+    both = scores("--original", str(sample.MODEL), "--backend", "onnxruntime")
+    assert both["original"]["map50"] > 95 and both["original"] == pytest.approx(both["onnxruntime fp32"], abs=0.01)
+
+    assert main(["run", bundle, str(scenes), "--json", "--threshold", "0.001", "--backend", "onnxruntime"]) == 0
+    recording = capsys.readouterr().out
+    (tmp_path / "run.jsonl").write_text(recording)
+    assert scores("--detections", str(tmp_path / "run.jsonl"))["recorded"] == pytest.approx(both["original"], abs=0.1)
+    (tmp_path / "run.jsonl").write_text(recording.replace('"class_id": 1', '"class_id": 2'))
+    assert scores("--detections", str(tmp_path / "run.jsonl"))["recorded"]["map50"] < 70
