@@ -37,7 +37,7 @@ def python(*words, **options):
 def test_a_bundle_builds_from_its_own_zip_and_only_once(tmp_path):
     bundle = tmp_path / "größe ssd"
     trtfit.convert(SAMPLE, bundle, target="rtx", batch=(1, 2, 4))
-    first, second = (python(bundle / "trtfit.pyz", "build", "--batch", "2", cwd="/") for _ in range(2))
+    first, second = (python(bundle / "trtfit.pyz", "build", "--batch", "2", "--nms", "none", cwd="/") for _ in range(2))
     assert first.returncode == 0 and "Falling back" not in first.stderr, first.stderr
     assert Path(first.stdout.strip()).stat().st_size > 100_000
     assert ("NOT PROVED" in first.stderr) == ("no GPU" in first.stderr)
@@ -67,8 +67,17 @@ def test_a_bare_file_with_open_sizes_and_its_weights_apart(tmp_path):
 
 
 @needs_rtx
+def test_a_bare_files_own_precision_is_the_only_one_for_a_strongly_typed_builder(tmp_path):
+    graph = "g (float16[1,2] x) => (float16[1,2] y) <float16[2] w = {15360, 16384}> { y = Mul(x, w) }"
+    onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 13]> ' + graph), tmp_path / "half.onnx")
+    assert trtfit.build(tmp_path / "half.onnx").name.startswith("half-fp16-")
+    with pytest.raises(trtfit.Refused, match="trtfit convert m.onnx -o m-bundle --target rtx --precision fp16"):
+        trtfit.build(write_model(tmp_path / "m.onnx"), precision="fp16")
+
+
+@needs_rtx
 def test_a_raw_export_is_refused_with_its_cause_and_the_way_out(tmp_path):
-    with pytest.raises(trtfit.Refused, match="(?s)UINT8.*trtfit convert shapes_ssd.onnx .* --target rtx"):
+    with pytest.raises(trtfit.Refused, match="(?s)parser refuses.*trtfit convert shapes_ssd.onnx .* --target rtx"):
         trtfit.build(shutil.copy(SAMPLE, tmp_path), size=(160, 160))
     assert not list(tmp_path.glob("engines/*.engine"))
 
@@ -97,7 +106,7 @@ def test_a_file_that_is_no_onnx_is_bad_input(tmp_path, content):
 
 def test_the_outline_agrees_with_onnx_and_survives_damage(tmp_path):
     path = write_model(tmp_path / "m.onnx", "N,1,H,7", channels=1)
-    assert onnx_file.outline(path) == ((("x", "raw", "float32", (-1, 1, -1, 7), "", ""),), (), False)
+    assert onnx_file.outline(path) == ((("x", "raw", "float32", (-1, 1, -1, 7), "", ""),), (), None)
     whole, dice, refused = path.read_bytes(), random.Random(0), 0
     for _ in range(300):
         damaged = bytearray(whole)

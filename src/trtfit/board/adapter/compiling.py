@@ -1,5 +1,6 @@
 """Turns an ONNX file into a serialised engine. TensorRT may abort in here, so only a child process calls it."""
 
+import os
 from pathlib import Path
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
@@ -55,9 +56,10 @@ class Compiler:
         self._callbacks: List[Any] = []  # not every binding keeps these alive
 
     def parse(self, graph: Path) -> None:
-        if hasattr(self._parser, "parse_from_file") and _is_ascii(str(graph)):
-            parsed = self._parser.parse_from_file(str(graph))
-        else:  # external weights are then looked for in the working folder
+        os.chdir(str(graph.parent))  # the bindings cannot take every folder's name, and must find weights kept apart
+        if hasattr(self._parser, "parse_from_file") and _is_ascii(graph.name):
+            parsed = self._parser.parse_from_file(graph.name)
+        else:
             parsed = self._parser.parse(graph.read_bytes())
         if not parsed:
             errors = [self._parser.get_error(index) for index in range(self._parser.num_errors)]

@@ -40,7 +40,6 @@ class Attempts:
         raise Refused(self._explain(failure, variant))
 
     def _plan(self, variant: Variant) -> plan.Ladder:
-        self._source.graph(variant.file)  # a damaged bundle is named before any estimate is made from it
         shapes = [fixed_shape(tensor, 1, self._choice.request.size) for tensor in variant.inputs]
         load = plan.load_of(self._source.weight_bytes(variant), shapes, variant.batch.max)
         room = self._supervisor.meter.tightest()

@@ -58,7 +58,6 @@ class _Worker:
             return found._replace(plugins=plugins, library_tactics=has_library_tactics(self._trt))._asdict()
         self._logger = self._trt.Logger(self._trt.Logger.VERBOSE)
         adapter.plugin_names(self._trt, self._logger)
-        os.chdir(str(job.recipe.graph.parent))
         if not job.candidate.exists():
             self._build(job)
         return {"unproved": self._prove(job)}

@@ -82,6 +82,7 @@ def choose(source: Source, request: Request, host: Host, consumer: Optional[str]
     options = ["--precision", precision] + (["--images", "PICTURES"] if precision == "int8" else [])
     if not variants:
         why = "{} takes its precision from the graph".format(host.library.title)
+        why = why if host.library.strongly_typed else "another precision is written into the model"
         why = "INT8 needs scales" if precision == "int8" else why
         raise lacking("{}, and there is no {} graph here".format(why, precision.upper()), *options)
     if request.batch is not None:

@@ -3,13 +3,15 @@
 import mmap
 import os
 from pathlib import Path
-from typing import Iterator, List, NamedTuple, Set, Tuple
+from typing import Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from ..errors import BadInput
 from ..manifest import Tensor
 
 MAX_BYTES = 2 << 30  # protobuf's own limit
-MAX_FIELDS = 2000000  # which bounds the time that a file of noise can take
+# These bound the time that a file of noise can take.
+MAX_TOP_FIELDS = 10000
+MAX_GRAPH_FIELDS = 1000000  # about 100,000 nodes
 
 Span = Tuple[int, int]  # a field's start and end in the file; for a number, its value twice
 _DTYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64"}
@@ -18,7 +20,7 @@ _DTYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool
 class Outline(NamedTuple):
     inputs: Tuple[Tensor, ...]  # -1 is any axis that is not fixed
     weight_files: Tuple[str, ...]
-    quantised: bool
+    precision: Optional[str]  # "int8" with Q/DQ nodes, "fp16" with weights of that type
 
 
 def outline(path: Path) -> Outline:
@@ -29,8 +31,8 @@ def outline(path: Path) -> Outline:
             return _Reader(data).outline()
     except (ValueError, IndexError):
         raise BadInput(
-            "{} is not an ONNX file, or is cut short. `build` takes an ONNX file or a bundle; for any other model, "
-            "run `trtfit convert` on a PC first.".format(path)
+            "{} is not an ONNX file, is cut short, or has over 100,000 nodes. `build` takes an ONNX file or a "
+            "bundle; for any other model, run `trtfit convert` on a PC first.".format(path)
         ) from None
 
 
@@ -39,19 +41,22 @@ class _Reader:
 
     def __init__(self, data: mmap.mmap) -> None:
         self._data = data
-        self._budget = MAX_FIELDS
+        self._budget = MAX_TOP_FIELDS
 
     def outline(self) -> Outline:
         (graph,) = self._all((0, len(self._data)), 7)
+        self._budget = MAX_GRAPH_FIELDS
         inputs: List[Tensor] = []
         weights: Set[str] = set()
         files: Set[str] = set()
         operators: Set[str] = set()
+        kinds: Set[int] = set()
         for number, span in self._fields(graph):
             if number == 1:
                 operators.update(map(self._text, self._all(span, 4)))
             elif number == 5:
                 weights.update(map(self._text, self._all(span, 8)))
+                kinds.update(kind for kind, _ in self._all(span, 2))
                 for entry in self._all(span, 13):
                     if self._text(self._all(entry, 1)[0]) == "location":
                         files.add(os.fsdecode(self._data[slice(*self._all(entry, 2)[0])]))
@@ -60,7 +65,9 @@ class _Reader:
         if not operators:
             raise ValueError("no nodes")
         inputs = [tensor for tensor in inputs if tensor.name not in weights]
-        return Outline(tuple(inputs), tuple(sorted(files)), "DequantizeLinear" in operators)
+        half = "float16" in map(_DTYPES.get, kinds)
+        precision = "int8" if "DequantizeLinear" in operators else "fp16" if half else None
+        return Outline(tuple(inputs), tuple(sorted(files)), precision)
 
     def _input(self, span: Span) -> Tensor:
         sizes = [self._all(axis, 1) for axis in self._all(span, 2, 1, 2, 1)]

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Optional, Tuple
+from typing import Any, Optional, Tuple
 
 from ..bundle import MANIFEST, MODEL, Bundle, PathLike, open_bundle, sha256
 from ..errors import BadInput
@@ -13,12 +13,18 @@ MAX_BATCH = 4096
 MAX_SIDE = 16384
 
 
-class Source(NamedTuple):
-    bundle: Bundle
-    bare: bool = False
+class Source:
+    def __init__(self, bundle: Bundle, bare: bool = False) -> None:
+        self.bundle, self.bare = bundle, bare
+        self._checked = set(bundle.manifest.hashes if bare else ())
 
     def graph(self, name: str) -> Path:
-        return (self.bundle.folder / name if self.bare else self.bundle.graph(name)).absolute()
+        """Its path, once it and the weights it may read are known to be unchanged. A board hashes slowly, so once."""
+        for needed in sorted({name} if self.bare else {MODEL, name}):
+            if needed not in self._checked:
+                self.bundle.checked(needed)
+                self._checked.add(needed)
+        return (self.bundle.folder / name).absolute()
 
     def weight_bytes(self, variant: Variant) -> int:
         names = self.bundle.manifest.hashes if self.bare else (MODEL, variant.file)
@@ -67,7 +73,7 @@ def _bare(path: Path, size: Optional[Tuple[int, int]]) -> Source:
         raise BadInput("{} has a fixed size, which --size cannot change. Leave it out.".format(path))
     first = next((tensor.shape[0] for tensor in outline.inputs if tensor.shape), 1)
     batch = Batch(1, 1, MAX_BATCH) if first == -1 else Batch(first, first, first)
-    variant = Variant(path.name, "none", outline.inputs, (), batch, "int8" if outline.quantised else None)
+    variant = Variant(path.name, "none", outline.inputs, (), batch, outline.precision)
     hashes = {name: sha256(path.parent / name) for name in (path.name, *outline.weight_files)}
     manifest = Manifest("", "", path.name, "", (variant,), variant.precision or "fp32", hashes=hashes)
     return Source(Bundle(path.parent, manifest), bare=True)
