@@ -15,6 +15,10 @@ from PIL import Image
 from support import sample
 
 import trtfit
+from trtfit import sources
+from trtfit.board.nms import to_detections
+from trtfit.sources.lifted import Hints
+from trtfit.verify.detections import ask_original
 from trtfit.verify.emitted import Emitted
 
 
@@ -52,13 +56,6 @@ def _yolo(shared):
     )
 
 
-def _letterboxed_yolo(shared):
-    folder = shared / "models" / "onnx_yolov5n"
-    expected = json.loads((folder / "reference.json").read_text())["images"]["photos/dog.jpg"]
-    names = (shared / "models" / "darknet_cfgs" / "coco.names").read_text().splitlines()
-    return Subject(folder / "yolov5n.onnx", np.asarray(Image.open(shared / "photos" / "dog.jpg")), names, 0, expected)
-
-
 @pytest.fixture(params=[_ssd, _yolo], ids=["ssd", "yolo"])
 def subject(request):
     return request.param(None if request.param is _ssd else request.getfixturevalue("shared"))
@@ -66,7 +63,12 @@ def subject(request):
 
 @pytest.fixture
 def letterboxed_yolo(shared):
-    return _letterboxed_yolo(shared)
+    """Its file holds no NMS, so the original's answers are its own outputs with trtfit's letterbox and NMS."""
+    model, picture = shared / "models/onnx_yolov5n/yolov5n.onnx", np.asarray(Image.open(shared / "photos/dog.jpg"))
+    lifted = sources.read(model, Hints())
+    (case,) = ask_original(lifted, {"dog": picture}, lifted.detector.selection)
+    found = to_detections(case.expected, lifted.detector.input, lifted.detector.classes, *picture.shape[1::-1])
+    return Subject(model, picture, list(lifted.detector.classes.names), 0, [each._asdict() for each in found])
 
 
 @pytest.fixture

@@ -63,11 +63,7 @@ def test_nvinfer_sees_what_the_original_sees(target, batch, subject, engine, tmp
 
 
 def test_it_letterboxes_for_a_model_that_was_trained_so(letterboxed_yolo, engine, tmp_path):
-    labels = tmp_path / "coco.names"
-    labels.write_text("\n".join(letterboxed_yolo.names))
-    bundle = trtfit.convert(
-        letterboxed_yolo.model, tmp_path / "b", target="jetpack-5.1", consumer="deepstream", labels=labels
-    )
+    bundle = trtfit.convert(letterboxed_yolo.model, tmp_path / "b", target="jetpack-5.1", consumer="deepstream")
     assert key_file(bundle)("symmetric-padding") == "1"
     assert_sees_what_the_original_sees(nvinfer(bundle, engine, letterboxed_yolo.picture), letterboxed_yolo)
 
@@ -77,8 +73,12 @@ def test_labels_stay_text(convert_with_labels):
     assert read_labels(bundle, key_file(bundle)) == AWKWARD_LABELS
 
 
-@pytest.mark.parametrize("label", ["cat; dog", "two\nlines"])
-def test_a_label_that_it_would_split_is_refused_by_name(label, convert_with_labels, tmp_path):
-    with pytest.raises(trtfit.TrtfitError, match=label[:3]):
-        convert_with_labels("deepstream", ["a", label, "c"])
+def test_a_line_break_does_not_add_a_class(convert_with_labels):
+    bundle = convert_with_labels("deepstream", ["a", "two\r\nlines", "c"])
+    assert read_labels(bundle, key_file(bundle)) == ["a", "two lines", "c"]
+
+
+def test_a_label_that_it_would_split_is_refused_by_name(convert_with_labels, tmp_path):
+    with pytest.raises(trtfit.Refused, match="cat; dog"):
+        convert_with_labels("deepstream", ["a", "cat; dog", "c"])
     assert not (tmp_path / "bundle").exists()

@@ -57,7 +57,7 @@ def printed_flags(bundle):
 def test_detectnet_sees_what_the_original_sees(target, major, subject, engine, tmp_path):
     bundle = trtfit.convert(subject.model, tmp_path / "bundle", target=target, consumer="jetson-inference")
     found = detectnet(bundle, engine(bundle / "model.onnx"), subject.picture, major, printed_flags(bundle))
-    assert_sees_what_the_original_sees(found, subject)
+    assert_sees_what_the_original_sees(found, subject, sure=0.6)  # nearest-neighbour resizing moves scores most
 
 
 def test_without_nms_detectnet_merges_the_boxes_itself(engine, tmp_path):

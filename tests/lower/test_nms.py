@@ -14,8 +14,8 @@ from trtfit.board.spec import Selection
 from trtfit.graph.evaluate import Session
 from trtfit.lower import nms
 from trtfit.lower.nms.stage import Task
+from trtfit.scenes import crowd
 from trtfit.verify.emitted import Emitted
-from trtfit.verify.scenes import crowd
 
 ROWS = 120
 

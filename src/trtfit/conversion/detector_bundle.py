@@ -148,7 +148,7 @@ def _repairs(lifted: Lifted, made: Sequence[Repair], options: Options) -> tuple[
     findings = rules.check(lifted.graph, options.target) if lifted.graph else []
     repaired = {repair.rule for repair in made}
     gone = (
-        Repair(finding.rule, finding.problem, "gone once shapes are fixed and the network is lifted out", finding.nodes)
+        Repair(finding.rule, finding.problem, "not in the lifted network", finding.nodes)
         for finding in findings
         if finding.blocks and finding.rule not in repaired
     )

@@ -10,10 +10,10 @@ from ..board.nms import Chosen, select
 from ..graph.builder import Builder
 from ..graph.evaluate import Session
 from ..lower.nms.stage import Task
+from ..scenes import crowd
 from ..sources.lifted import Lifted
 from .detections import Mismatch, above
 from .emitted import Emitted
-from .scenes import crowd
 
 _LOWEST_SCORE = 0.01  # below the scenes' weakest object, above the anchors that hold none
 

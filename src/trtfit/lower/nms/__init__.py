@@ -34,10 +34,10 @@ def approximations(form: str, task: Task) -> list[Claim]:
     per_class = form == "batched"
     if cap is not None and cap < task.rows * (1 if per_class or selection.best_class_only else task.classes):
         notes.append(
-            f"`{form}` NMS considers the best {cap} candidates {'of each class' if per_class else 'of a picture'}"
+            f"{form} NMS considers the best {cap} candidates {'of each class' if per_class else 'of a picture'}"
         )
     if form == "plain" and selection.iou_threshold is not None:
-        notes.append(f"`plain` NMS follows chains of suppression up to {plain.ROUNDS} boxes long")
+        notes.append(f"plain NMS follows chains of suppression up to {plain.ROUNDS} boxes long")
     if form in PLUGIN_FORMS and selection.max_per_class < selection.max_detections:
         notes.append(
             f"the plugin has no cap per class: trtfit's runtime applies the model's {selection.max_per_class} to the "

@@ -73,7 +73,9 @@ def read_input(anatomy: Anatomy, hints: Hints) -> tuple[InputSpec, list[Claim]]:
             spec = spec._replace(fit="corner", fill=_triple(((black[-1, -1] - offset) / scale)[order]))
     _refuse_overrides(spec, shape_of(picture), hints)
     resizing = f"resizing: {width}x{height}, {spec.fit}, {spec.interpolation} ({spec.sampling})"
-    normalising = f"normalisation: {spec.channels.upper()} x {_short(spec.scale)} + {_short(spec.offset)}"
+    normalising = (
+        f"normalisation: {spec.channels.upper()} pixels, scale {_short(spec.scale)}, offset {_short(spec.offset)}"
+    )
     if resize is None:
         return spec, [Claim("assumed", f"{resizing}; the graph holds none"), Claim("proved", normalising)]
     if shape_of(picture)[1:3] == (height, width):  # its input was fixed to the size at which resizing does nothing

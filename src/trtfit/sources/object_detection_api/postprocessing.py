@@ -11,7 +11,7 @@ from ...board.preprocess import window
 from ...board.spec import Classes, InputSpec, Selection
 from ...graph.edit import constant, cut, operand, upstream
 from ...graph.evaluate import Session
-from ...verify.scenes import Scene, crowd, grid
+from ...scenes import Scene, crowd, grid
 from ..lifted import Rehearsal
 from .anatomy import Anatomy, NotUnderstood, shape_of
 from .head import YX, AnchorHead
@@ -68,7 +68,7 @@ class PostProcessing:
     def summary(self) -> str:
         chosen, ids = self.selection, self.classes.ids
         return (
-            f"class ids {ids[0]} to {ids[-1]}, {'class-agnostic' if chosen.class_agnostic else 'per-class'} NMS at IoU "
+            f"class ids from {ids[0]}, {'class-agnostic' if chosen.class_agnostic else 'per-class'} NMS at IoU "
             f"{chosen.iou_threshold:g}, boxes clipped {'before' if self.head.clip else 'after'} it, at most "
             f"{chosen.max_detections} detections and {chosen.max_per_class} of a class"
         )
