@@ -14,6 +14,7 @@ from support import plain_build
 
 import trtfit
 from trtfit.board import adapter
+from trtfit.board.adapter import precision
 from trtfit.board.building import onnx_file
 
 SAMPLE = Path(trtfit.__file__).parent / "sample/shapes_ssd.onnx"
@@ -117,3 +118,25 @@ def test_the_outline_agrees_with_onnx_and_survives_damage(tmp_path):
         except trtfit.BadInput:
             refused += 1
     assert refused > 30
+
+
+@needs_rtx
+def test_the_layers_held_in_fp32_are_the_whole_decode_of_a_really_parsed_graph(tmp_path):
+    trtfit.convert(SAMPLE, tmp_path / "b", target="trt-10.3", nms="none")
+    trt = adapter.import_tensorrt()
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    network = builder.create_network(0)
+    parser = trt.OnnxParser(network, logger)
+    assert parser.parse_from_file(str(tmp_path / "b/model.onnx"))
+    held = precision.fp32_layers(trt, network)
+    makers = {layer.get_output(0).name: layer for layer in map(network.get_layer, range(network.num_layers))}
+    entries = {layer.get_input(i).name for layer in held for i in range(layer.num_inputs) if layer.get_input(i)}
+    entries -= {layer.get_output(0).name for layer in held}
+
+    def from_picture(name):
+        maker = makers.get(name)
+        return maker is None or (maker.num_inputs > 0 and from_picture(maker.get_input(0).name))
+
+    assert makers["boxes"] in held and all(layer.type != trt.LayerType.CONVOLUTION for layer in held)
+    assert entries and all(map(from_picture, entries)), "a constant would be rounded on its way into the decode"

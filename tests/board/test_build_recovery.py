@@ -18,6 +18,13 @@ IMPATIENT = (
     "gauges.Nvml.latest = lambda self: gauges.Reading(); s.SWAPPING_PAGES = 1e9; "  # whatever else this machine does
     "s.SAMPLE_SECONDS, s.QUIET_SECONDS, s.STALL_SECONDS = 0.1, 0.3, 0.9; " + MAIN
 )
+FULL_WHILE_BUILDING = """
+from trtfit.board.building import memory, supervisor
+supervisor.THRASH_SECONDS, supervisor.SAMPLE_SECONDS = {}, 0.1
+enter, phases = supervisor.Progress.enter, [None]
+supervisor.Progress.enter = lambda self, phase: phases.append(phase) or enter(self, phase)
+memory.Meter.rooms = lambda self, used=0: [memory.Room("RAM", 4000, 20 if phases[-1] == "building" else 3000, 500, {})]
+"""
 
 
 @pytest.fixture
@@ -208,3 +215,10 @@ def test_it_runs_from_a_zip_with_no_locale(rig, tmp_path):
     rig.paths[2] = shutil.move(archive, str(rig.bundle / "trtfit.pyz"))
     check = "import trtfit; assert '.pyz' in trtfit.__file__; "
     assert_one_engine(rig, rig.run("build", code=check + MAIN, env={"LC_ALL": "C"}))
+
+
+@pytest.mark.parametrize("swappable, patience, attempts", [(0, 99, 3), (500, 99, 1), (500, 0.3, 3)])
+def test_swap_is_relied_on_only_while_it_can_help_and_the_build_moves(rig, swappable, patience, attempts):
+    rig.script(fault("build", "slow", times=3))
+    result = rig.build("--nms", "none", code=FULL_WHILE_BUILDING.format(patience, swappable) + MAIN)
+    assert result.stderr.count("Trying again") == attempts - 1 and result.returncode == (attempts > 1), result.stderr

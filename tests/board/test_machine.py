@@ -15,7 +15,9 @@ from trtfit.board.building.supervisor import Activity
 from trtfit.board.doctor import examine
 
 RELEASE = "# R{} (release), REVISION: {}, GCID: 1, BOARD: generic, EABI: aarch64, DATE: Mon\n"
-MEMINFO = "MemTotal: 4059136 kB\nMemFree: 102400 kB\nMemAvailable: 2048000 kB\nActive(anon): 7 kB\n"
+MEMINFO = (
+    "MemTotal: 4059136 kB\nMemFree: 102400 kB\nMemAvailable: 2048000 kB\nActive(anon): 7 kB\nAnonPages: 307200 kB\n"
+)
 HEALTHY = {
     "numpy": {"version": "1.13.3"},
     "tensorrt": {"library": ["8.2.1.8", False, False], "plugins": ["BatchedNMS_TRT", "Clip_TRT"]},
@@ -98,7 +100,9 @@ def test_without_a_limit_the_budget_is_memavailable(tmp_path):
         "sys/fs/cgroup/memory/memory.limit_in_bytes": "9223372036854771712\n",
         "proc/swaps": "Filename Type Size Used\n/dev/zram0 partition 1024000 0 5\n/swap file 204800 102400 -1\n",
     }
-    assert memory.Meter(root=tree(tmp_path, files)).rooms() == [("this machine's memory", 3964, 2000, 100 + 500)]
+    assert memory.Meter(root=tree(tmp_path, files)).rooms() == [
+        ("this machine's memory", 3964, 2000, 100 + 500, 100 + 100)
+    ]
 
 
 @pytest.mark.parametrize(

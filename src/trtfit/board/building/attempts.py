@@ -85,7 +85,7 @@ class Attempts:
         while True:
             self._supervisor.progress.enter("loading TensorRT")
             job = job._replace(resources=ladder.resources)
-            outcome = self._supervisor.run(job, ladder.resources.frugal, ladder.may_swap)
+            outcome = self._supervisor.run(job, ladder.resources.frugal)
             if outcome.failure is None or not ladder.step(outcome.failure.kind):
                 return outcome
             built = self._slot.candidate.exists()

@@ -16,6 +16,7 @@ class Room(NamedTuple):
     total: int
     available: int  # counts the page cache, which the kernel gives up
     swap: int = 0  # the further room that swapping can make
+    swappable: int = 0  # as much of that as there is memory to move out now: the GPU's cannot be
 
     @property
     def reserve(self) -> int:
@@ -72,8 +73,13 @@ class Meter:
         system = _numbers(read(self._root / "proc/meminfo"))
         if "MemAvailable" in system:
             spaces = swap(self._root)
+            total, available, movable = (
+                system.get(name, 0) >> 10 for name in ("MemTotal", "MemAvailable", "AnonPages")
+            )
+            to_disk = min(spaces.disk_free, movable)
+            swappable = to_disk + min(spaces.zram_free, movable - to_disk) // 2
             relief = spaces.disk_free + spaces.zram_free // 2
-            rooms.append(Room("this machine's memory", system["MemTotal"] >> 10, system["MemAvailable"] >> 10, relief))
+            rooms.append(Room("this machine's memory", total, available, relief, swappable))
         if self._cap is not None:
             rooms.append(Room("the --memory limit", self._cap, self._cap - used))
         return rooms

@@ -99,7 +99,7 @@ def _supervising(memory_mb: Optional[int]) -> Iterator[Supervisor]:
 def _survey(supervisor: Supervisor) -> Host:
     """Asks a child, so that this process never holds TensorRT's libraries or a CUDA context."""
     supervisor.progress.enter("examining this machine")
-    result, failure, _ = supervisor.run(child.Survey(), may_swap=True)
+    result, failure, _ = supervisor.run(child.Survey())
     if failure is not None and failure.kind == "memory":
         raise Refused("there is not even the memory to load TensorRT: {}. Free some first.".format(failure.reason))
     if failure is not None and failure.kind == "refused":

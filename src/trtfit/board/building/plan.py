@@ -106,7 +106,6 @@ class Ladder:
 
     def __init__(self, host: Host, load: Load, room: Optional[Room]) -> None:
         self._host = host
-        self._can_swap = room is not None and room.swap > 0
         self._rung = 0
         self._widened = False
         self._too_small = 0  # the largest workspace in which TensorRT found no kernel
@@ -119,11 +118,6 @@ class Ladder:
             self._most = host.gpu_free_mb if host.gpu else 1 << 16
             self.resources = Resources(_power_of_two(min(max(self._most // 4, 128), 4096)))
 
-    @property
-    def may_swap(self) -> bool:
-        """Swapping is slow, so it is the last resort."""
-        return self._rung >= 2
-
     def describe(self) -> str:
         resources = self.resources
         parts = ["a {} MB workspace".format(resources.workspace_mb)]
@@ -131,7 +125,6 @@ class Ladder:
             parts.append("cuDNN and cuBLAS " + ("on" if resources.libraries else "off"))
         parts += ["one thread and fewer tactics"] if resources.frugal else []
         parts += ["the shortest search"] if resources.optimization_level == 0 else []
-        parts += ["swap"] if self.may_swap and self._can_swap else []
         return ", ".join(parts)
 
     def step(self, failure: str) -> bool:

@@ -22,7 +22,7 @@ POLL_SECONDS = 0.02
 SAMPLE_SECONDS = 1.0
 QUIET_SECONDS = 15.0  # with no sign of work for this long, the status line says "stalled"
 STALL_SECONDS = 600.0  # and after this long the child is stopped
-THRASH_SECONDS = 60.0  # how long a build that may swap may leave the machine without its reserve
+THRASH_SECONDS = 120.0  # how long a build that lives on swap may go without a word
 SWAPPING_PAGES = 256  # a second
 
 
@@ -49,7 +49,7 @@ class Supervisor:
         self.progress.note(text)
         self.log.remark(text)
 
-    def run(self, job: Any, frugal: bool = False, may_swap: bool = False) -> Outcome:
+    def run(self, job: Any, frugal: bool = False) -> Outcome:
         environment = dict({"CUDA_MODULE_LOADING": "LAZY"}, **os.environ)
         environment["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would set a buffer aside for every core
         if frugal:  # freed blocks go back to the system at once
@@ -73,7 +73,7 @@ class Supervisor:
                     with contextlib.suppress(BrokenPipeError):
                         child.stdin.write(pickle.dumps(job))
                     child.stdin.close()
-                    return _Watch(self, child, may_swap).until_done(events)
+                    return _Watch(self, child).until_done(events)
                 finally:
                     _kill(child)
 
@@ -109,8 +109,8 @@ class Activity:
 class _Watch:
     """One child, from its start to its end."""
 
-    def __init__(self, supervisor: Supervisor, child: "subprocess.Popen[bytes]", may_swap: bool) -> None:
-        self._supervisor, self._child, self._may_swap = supervisor, child, may_swap
+    def __init__(self, supervisor: Supervisor, child: "subprocess.Popen[bytes]") -> None:
+        self._supervisor, self._child = supervisor, child
         self._digest = Digest()
         self._activity = Activity(child.pid, time.monotonic())
         self._phase = supervisor.progress.phase
@@ -119,7 +119,7 @@ class _Watch:
         self._failure: Optional[Failure] = None
         self._peak = 0
         self._spoke = False
-        self._had_reserve = time.monotonic()
+        self._last_well = time.monotonic()
 
     def until_done(self, events: Any) -> Outcome:
         assert self._child.stdout is not None
@@ -171,10 +171,10 @@ class _Watch:
         self._peak = max(self._peak, used)
         rooms = self._supervisor.meter.rooms(used)
         short = [room for room in rooms if room.spare < 0]
-        if not short:
-            self._had_reserve = now
+        if not short or self._spoke:
+            self._last_well = now
         for room in short:
-            if not (self._may_swap and room.spare + room.swap > 0 and now - self._had_reserve < THRASH_SECONDS):
+            if room.spare + room.swappable < 0 or now - self._last_well > THRASH_SECONDS:
                 reason = "stopped with {} MB left of {} ({} MB)".format(max(room.available, 0), room.name, room.total)
                 self._stop("memory", reason)
 
