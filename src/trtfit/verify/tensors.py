@@ -88,7 +88,7 @@ def _made_up(
     for value in model.graph.inputs:
         shape, dtype = shapes[value.name or ""], value.dtype or ir.DataType.FLOAT
         if dtype.is_floating_point():
-            data = random.uniform(*ranges[0], shape).astype(np.float32)
+            data: np.ndarray = random.uniform(*ranges[0], shape).astype(np.float32)
         else:
             low, high = {ir.DataType.BOOL: (0, 2), ir.DataType.UINT8: (0, 256)}.get(dtype, ranges[1])
             data = random.integers(low, high, shape)

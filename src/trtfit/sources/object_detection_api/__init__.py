@@ -19,6 +19,8 @@ __all__ = ["family", "lift"]
 
 # Powers of two, since opset 10 resizes by a rounded ratio and can miss the network's size by a pixel otherwise.
 _WIDE = (1024, 512)
+# Primes, so that no new pixel falls exactly between two old ones, where ONNX Runtime and TensorFlow round apart.
+_WIDE_FOR_NEAREST = (1021, 509)
 
 
 def lift(model: ir.Model, hints: Hints) -> Lifted:
@@ -48,6 +50,10 @@ def _lift_ssd(model: ir.Model, hints: Hints) -> Lifted:
     detector = Detector("TensorFlow SSD", spec, anatomy.trunk(), post.head, post.selection, post.classes)
     if model.opset_imports[""] < 11:
         only_size = picture_size
+    elif spec.interpolation == "nearest":
+        only_size = only_size or _WIDE_FOR_NEAREST
+    elif spec.interpolation == "bicubic":  # tf2onnx writes another kernel than TensorFlow's, so leave it nothing to do
+        only_size = only_size or (spec.width, spec.height)
     claims = (
         *input_claims,
         Claim("proved", f"decoding: {post.head.summary()}"),

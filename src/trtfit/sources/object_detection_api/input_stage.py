@@ -76,11 +76,14 @@ def read_input(anatomy: Anatomy, hints: Hints) -> tuple[InputSpec, list[Claim]]:
     normalising = (
         f"normalisation: {spec.channels.upper()} pixels, scale {_short(spec.scale)}, offset {_short(spec.offset)}"
     )
+    doubt = ""
     if resize is None:
-        return spec, [Claim("assumed", f"{resizing}; the graph holds none"), Claim("proved", normalising)]
-    if shape_of(picture)[1:3] == (height, width):  # its input was fixed to the size at which resizing does nothing
-        return spec, [Claim("assumed", f"{resizing}, as the graph states it"), Claim("proved", normalising)]
-    return spec, [Claim("proved", resizing), Claim("proved", normalising)]
+        doubt = "; the graph holds none"
+    elif shape_of(picture)[1:3] == (height, width):  # its input was fixed to the size at which resizing does nothing
+        doubt = ", as the graph states it"
+    elif spec.interpolation == "bicubic":
+        doubt = ", with TensorFlow's kernel, not the one that tf2onnx put in its place"
+    return spec, [Claim("assumed" if doubt else "proved", resizing + doubt), Claim("proved", normalising)]
 
 
 def _pads_other_shapes(anatomy: Anatomy) -> bool:
