@@ -8,8 +8,9 @@ import onnx_ir as ir
 from ..board.parser_messages import BY_KEY
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
+from .catalogue import local_function
 from .finding import describe, faults_of, label, later_lines, subjects
-from .preparing import infer_shapes, inlined, validate
+from .preparing import CALLS, infer_shapes, inlined, validate
 from .rule import Fault, Kind, Rule, Subject, op_of
 
 _EXAMPLES = 3
@@ -41,6 +42,8 @@ def check(model: ir.Model, target: Target) -> list[Finding]:
 def survey(model: ir.Model, tensorrt: TensorRT) -> list[Finding]:
     """As `check`, for a model that `preparing` has been through."""
     groups: dict[tuple[Rule, Fault], list[Subject]] = {}
+    if model.meta.get(CALLS) and local_function.CALL.affects(tensorrt):
+        groups[local_function.RULE, local_function.CALL] = model.meta[CALLS]
     for subject in subjects(model.graph):
         found = list(faults_of(subject, tensorrt))
         blocked = any(fault.kind.blocks for _, fault in found)

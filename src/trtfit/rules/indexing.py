@@ -8,14 +8,16 @@ from .reading import made_by, needed_size
 from .writer import Writer
 
 _COUNTS = ("ArgMax", "ArgMin", "Shape", "Size", "NonZero", "NonMaxSuppression", "Abs", "Relu")
-_MOVES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather")
-_MOVES += ("GatherElements", "Expand", "Tile", "Floor", "Ceil")
+_MOVES = (
+    *("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"),
+    *("GatherElements", "Expand", "Tile", "Floor", "Ceil"),
+)
 _DEPTH = 16
 
 
 def never_negative(value: ir.Value | None, depth: int = _DEPTH) -> bool:
     """Whether the way it is made shows that."""
-    data, node = constant(value), value and value.producer()
+    data, node = constant(value), None if value is None else value.producer()
     if data is not None:
         return bool((data >= 0).all())
     if value is None or node is None or not depth:

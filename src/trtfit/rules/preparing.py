@@ -10,6 +10,7 @@ from onnx_ir.passes.common import InlinePass
 from ..board.errors import BadInput
 from .reading import opset, schema, stamp, standard
 
+CALLS = "calls"  # in the `meta` of an inlined model: the nodes that called its functions
 _SHAPE_DATA = 128  # larger initializers cannot be shapes, axes or scales
 
 
@@ -52,14 +53,16 @@ def _malformed(node: ir.Node) -> str | None:
 def _attributes(op: str, version: int) -> dict[str, tuple[bool, int]]:
     definition = schema(op, version)
     formals = definition.attributes if definition else {}
-    return {name: (formal.required, int(formal.type)) for name, formal in formals.items()}
+    return {name: (formal.required, formal.type.value) for name, formal in formals.items()}
 
 
 def inlined(model: ir.Model) -> ir.Model:
     """The model itself, or a copy with its local functions written out."""
     if not model.functions:
         return model
-    model = model.clone()
+    calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
+    model = ir.from_proto(ir.to_proto(model))
+    model.meta[CALLS] = calls
     try:
         InlinePass()(model)
     except (ValueError, RecursionError, ir.passes.PassError) as error:

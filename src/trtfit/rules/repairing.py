@@ -8,13 +8,14 @@ import onnx_ir as ir
 
 from ..board.errors import Refused
 from ..board.manifest import Repair
+from ..graph import nodes
 from ..graph.edit import subgraphs, tidy
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
 from . import respelling
 from .catalogue import RULES
 from .finding import describe, faults_of, label, later_lines, subjects, where_to_get
-from .reading import stamp, standard
+from .reading import opset, stamp, standard
 from .rule import Cannot, Fault, Rule, Subject
 from .writer import Writer
 
@@ -107,6 +108,8 @@ class _Repairer:
 
     def _walk(self, graph: ir.Graph) -> None:
         for node in graph:  # which also visits the nodes that a repair puts after this one
+            if standard(node) and not subgraphs(node) and any(value.shape is None for value in node.outputs):
+                nodes.infer(node, {"": opset(node)})  # a repair upstream may have made it possible
             if not self._replaced(node):
                 for body in subgraphs(node):
                     self._walk(body)
@@ -164,10 +167,11 @@ def explain(failures: list[Failure], tensorrt: TensorRT) -> list[str]:
 
 
 def _way_out(failures: list[Failure], tensorrt: TensorRT) -> str:
-    opset = max((getattr(failure.subject, "version", 0) or 0 for failure in failures if not failure.fault), default=0)
+    stuck = [failure.subject for failure in failures if not failure.fault]
+    needed = max((opset(node) for node in stuck if isinstance(node, ir.Node)), default=0)
     for line in later_lines(tensorrt):
         faults = (fault for failure in failures for _, fault in faults_of(failure.subject, line))
-        if line.max_opset >= opset and not any(fault.kind.blocks for fault in faults):
+        if line.max_opset >= needed and not any(fault.kind.blocks for fault in faults):
             return (
                 f"The oldest that takes it is {where_to_get(line)}. Choose that target, or export without those parts."
             )

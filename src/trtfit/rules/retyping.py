@@ -13,7 +13,7 @@ def values_of(graph: ir.Graph, dtype: ir.DataType) -> list[ir.Value]:
 
 def retype(graph: ir.Graph, old: ir.DataType, new: ir.DataType) -> None:
     for value in values_of(graph, old):
-        value.dtype = new
+        value.type = ir.TensorType(new)  # a new object, as other models share the old one
         if value.const_value is not None:
             value.const_value = ir.tensor(value.const_value.numpy().astype(new.numpy()), name=value.name)
     for node in graph.all_nodes():

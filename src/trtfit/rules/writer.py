@@ -67,7 +67,7 @@ class Writer:
 
     def constant(self, data: np.ndarray) -> ir.Value:
         tensor = ir.tensor(np.array(data, order="C"))
-        value = ir.val(self._name("constant"), tensor.dtype, tensor.shape, const_value=tensor)
+        value = ir.val(self._name("constant"), tensor.dtype, ir.Shape(data.shape), const_value=tensor)
         self._graph.register_initializer(value)
         return value
 

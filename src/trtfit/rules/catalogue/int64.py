@@ -27,7 +27,7 @@ def repair_graph(graph: ir.Graph, write: Writer) -> None:
     for port in graph.inputs:
         if port.dtype == INT64:
             uses = port.uses()
-            port.dtype = INT32
+            port.type = ir.TensorType(INT32)
             wide = write.cast(port, INT64)
             write.insert(graph, None, port.name or "input")
             for node, index in uses:

@@ -40,7 +40,7 @@ RULE = Rule(
         Fault("Loop", "Loop carries no value", lambda node: len(node.inputs) < 3, until=(8, 0)),
         Fault("Loop", "Loop's body reads the iteration counter", lambda node: _body(node).inputs[0].uses(),
               until=(8, 0)),
-        Fault("Scan", "Scan has the form of opset 8", lambda node: opset(node) < 9),
+        Fault("Scan", "Scan has the form of opset 8", lambda node: opset(node) < 9, rtx=False),
         Fault("Loop", "Loop's condition is ignored, so it never leaves early", _may_leave_early, Kind.WRONG,
               until=(8, 0)),
         Fault("Loop", "whether the builder takes a Loop depends on its body", kind=Kind.UNKNOWN),

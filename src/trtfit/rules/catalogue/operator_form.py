@@ -5,14 +5,35 @@ import re
 import onnx_ir as ir
 
 from ...graph.edit import operand
-from ..reading import attribute, given, rank
-from ..rule import Fault, Kind, Rule
+from .. import equivalents
+from ..reading import attribute, dtype, given, needed_rank, rank, source
+from ..rule import Fault, Kind, Results, Rule
+from ..writer import Writer
 
 _RECURRENT = "RNN GRU LSTM"
+_RANDOM = "RandomUniform RandomUniformLike RandomNormal RandomNormalLike"
+_HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
 
 def _rank_outside(node: ir.Node, *ranks: int) -> bool:
     return rank(operand(node, 0)) not in (*ranks, None)
+
+
+def _ranks(node: ir.Node) -> set[int | None]:
+    return {rank(value) for value in node.inputs[:2]}
+
+
+def _vector_times_stack(node: ir.Node) -> bool:
+    return rank(operand(node, 0)) == 1 and (rank(operand(node, 1)) or 0) > 2
+
+
+def repair(node: ir.Node, write: Writer) -> Results:
+    if node.op_type == "RoiAlign":
+        return write.node("RoiAlign", node.inputs, {**node.attributes, "sampling_ratio": 0}, opset=node.version)
+    if node.op_type == "MatMul":
+        product = write.op("MatMul", write.with_axes("Unsqueeze", source(node), [0]), source(node, 1))
+        return write.with_axes("Squeeze", product, [needed_rank(product) - 2])
+    return equivalents.write_out(node, write)
 
 
 def _fancy_equation(node: ir.Node) -> bool:
@@ -32,7 +53,15 @@ RULE = Rule(
     [
         Fault("Einsum", "Einsum has an ellipsis or a diagonal", _fancy_equation, since=(8, 2), until=(10, 13),
               message="einsum"),
-        Fault("GridSample", "GridSample does not work on four axes", lambda node: _rank_outside(node, 4), since=(8, 5)),
+        Fault("GridSample", "GridSample does not work on four axes", lambda node: _rank_outside(node, 4), since=(8, 5),
+              rtx=False),
+        Fault("Gemm", "Gemm does not work on two axes", lambda node: not _ranks(node) <= {2, None}),
+        Fault("MatMul", "MatMul takes a vector times a stack of matrices", _vector_times_stack, since=(10, 0)),
+        Fault("Celu", "Celu does not work on FLOAT", lambda node: dtype(node) in _HALVES, since=(10, 0)),
+        Fault("Range", "Range works on 16-bit floats", lambda node: dtype(node) in _HALVES),
+        Fault("LpPool LpNormalization", "{op}'s p is neither 1 nor 2",
+              lambda node: attribute(node, "p", 2) not in (1, 2), since=(8, 0)),
+        Fault(_RANDOM, "{op} draws DOUBLE numbers", lambda node: node.outputs[0].dtype == ir.DataType.DOUBLE),
         Fault("Trilu", "Trilu does not work on two or three axes", lambda node: _rank_outside(node, 2, 3), since=(8, 5),
               until=(8, 6)),
         Fault("InstanceNormalization", "{op} does not work on three to five axes",
@@ -41,9 +70,13 @@ RULE = Rule(
               lambda node: attribute(node, "training_mode", 0) or given(node, 1)),
         Fault("LSTM", "LSTM couples its input and forget gates", lambda node: attribute(node, "input_forget", 0)),
         Fault(_RECURRENT, "{op} has other activations in each direction", _directions_differ),
-        Fault(_RECURRENT, "{op}'s layout is ignored", lambda node: attribute(node, "layout", 0), Kind.WRONG),
+        Fault(_RECURRENT, "{op}'s layout is ignored", lambda node: attribute(node, "layout", 0), Kind.WRONG,
+              until=(10, 13)),
+        Fault(_RECURRENT, "{op}'s layout may be ignored", lambda node: attribute(node, "layout", 0), Kind.UNKNOWN),
         Fault("RoiAlign", "RoiAlign has no sampling_ratio, which is then taken as 1",
               lambda node: "sampling_ratio" not in node.attributes, Kind.WRONG, since=(8, 5), until=(8, 6)),
     ],
+    "written in another form, where ONNX defines one",
+    repair,
 )
 # fmt: on

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ...graph.edit import constant
 from ..operators import missing
 from ..reading import attribute, needed_shape, source
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import ONLY_RTX, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
 _COMBINE = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
@@ -98,6 +98,9 @@ RULE = Rule(
         Fault("ScatterND ScatterElements", "{op}'s reduction is ignored, and it overwrites", _reduces, Kind.WRONG,
               until=(10, 0)),
         Fault("ScatterND", "ScatterND has a reduction", _reduces, since=(10, 0), message="scatter-reduction"),
+        Fault("ScatterElements", "ScatterElements has a reduction that TensorRT lacks",
+              lambda node: _reduction(node) not in ("none", *_COMBINE), since=(10, 0)),
+        Fault("ScatterElements", "ScatterElements has a reduction", _reduces, since=ONLY_RTX, rtx=True),
         _SAYS_NONE,
         Fault("ScatterND", "ScatterND is only a plugin, which is reported to be missing from some builds",
               kind=Kind.UNKNOWN, since=(8, 0), until=(8, 2), message="missing"),

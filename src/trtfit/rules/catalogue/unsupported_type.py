@@ -1,11 +1,13 @@
 """TensorRT has tensors of a few types only, with at most eight axes: no sequences, strings or unsigned words."""
 
+import math
 from collections.abc import Callable
 
 import onnx_ir as ir
 
 from ...board.jetson import Version
-from ..reading import rank, tensors
+from ...graph.edit import static_shape
+from ..reading import dtype, is_constant, rank, source, tensors
 from ..rule import ANY, PORT, Fault, Rule
 
 _KNOWN = {ir.DataType[name] for name in ("FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL")}
@@ -28,6 +30,16 @@ def _stray_quantized(value: ir.Value) -> bool:
     return any(node is not None and node.op_type not in (*_QUANTIZERS, "Constant") for node in neighbours)
 
 
+def _stray_int8_constant(node: ir.Node) -> bool:
+    constants = (value for value in node.inputs if value is not None and value.dtype == ir.DataType.INT8)
+    return node.op_type not in _QUANTIZERS and any(map(is_constant, constants))
+
+
+def _odd_nibbles(node: ir.Node) -> bool:
+    data = source(node)
+    return data.dtype in _QUANTIZED and data.dtype.bitwidth == 4 and math.prod(static_shape(data) or (0,)) % 2 == 1
+
+
 def _anywhere(problem: str, test: Callable[[ir.Value], bool], until: Version | None = None) -> list[Fault]:
     return [
         Fault(PORT, f"an input or output {problem}", test, until=until, message="type"),
@@ -46,6 +58,9 @@ RULE = Rule(
     [
         *_anywhere("has a type that no TensorRT has", _foreign),
         *_anywhere("has a type that came with TensorRT 10", lambda value: value.dtype in _NEWER, (10, 0)),
+        Fault("Clip Mod", "{op} works on INT8", lambda node: dtype(node) == ir.DataType.INT8),
+        Fault(ANY, "{op} has an INT8 constant, which is only for quantisation", _stray_int8_constant, since=(10, 0)),
+        Fault("DequantizeLinear", "{op} reads an odd number of 4-bit values", _odd_nibbles),
         *_anywhere("has a type that is only for quantisation", _stray_quantized),
         Fault(
             ANY, "{op} makes more than 8 axes", lambda node: any((rank(out) or 0) > MAX_RANK for out in node.outputs)

@@ -1,0 +1,89 @@
+"""Small graphs for the rules' tests, and the proof that a repair keeps their results."""
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from trtfit import rules, targets
+from trtfit.graph.evaluate import Session
+from trtfit.graph.fold import fold
+from trtfit.rules.operators import OPERATOR_SINCE
+
+
+def parse(opset, text):
+    """`text` is a graph in ONNX's syntax, from its signature on."""
+    return ir.from_onnx_text(f'<ir_version: 9, opset_import: ["" : {opset}]> graph {text}')
+
+
+class Given:
+    """Marks an operand as an input of the model; a plain array becomes an initializer."""
+
+    def __init__(self, data):
+        self.data = data
+
+
+def single(op, opset, operands, outputs=1, **attributes):
+    """A model of one node, and its feeds."""
+    values, feeds = [], {}
+    for number, item in enumerate(operands):
+        if item is None:
+            values.append(None)
+            continue
+        tensor = ir.Tensor(np.asarray(item.data if isinstance(item, Given) else item))
+        values.append(ir.val(f"x{number}", tensor.dtype, tensor.shape))
+        if isinstance(item, Given):
+            feeds[f"x{number}"] = tensor.numpy()
+        else:
+            values[-1].const_value = tensor
+    while values[-1] is None:
+        values.pop()
+    attributes = {name: value for name, value in attributes.items() if value is not None}
+    node = ir.node(op, values, attributes, outputs=[ir.Value(name=f"y{number}") for number in range(outputs)])
+    graph = ir.Graph(
+        [value for value in values if value and value.name in feeds],
+        node.outputs,
+        nodes=[node],
+        initializers=[value for value in values if value and value.name not in feeds],
+        opset_imports={"": opset},
+        name="single",
+    )
+    return ir.Model(graph, ir_version=9), feeds
+
+
+def random_feeds(model):
+    random = np.random.default_rng(0)
+    feeds = {}
+    for value in model.graph.inputs:
+        low, high = (0, 256) if value.dtype == ir.DataType.UINT8 else (0, 2) if value.dtype.name == "BOOL" else (-4, 4)
+        data = random.uniform(low, high, value.shape.numpy())
+        feeds[value.name] = np.asarray(data if value.dtype.is_floating_point() else np.floor(data), value.dtype.numpy())
+    return feeds
+
+
+def assert_fit_for(model, target):
+    """Valid ONNX of an opset and of operators that the target knows, with nothing left for `check` to block."""
+    assert 11 <= model.opset_imports[""] <= target.tensorrt.max_opset
+    assert all(OPERATOR_SINCE[node.op_type] <= target.tensorrt.version for node in model.graph.all_nodes())
+    onnx.checker.check_model(ir.to_proto(model), full_check=True)
+    assert not [finding.problem for finding in rules.check(model, target) if finding.blocks]
+
+
+def run(model, feeds):
+    return Session(model, threads=1)({v.name: feeds[v.name].astype(v.dtype.numpy()) for v in model.graph.inputs})
+
+
+def assert_same(expected, actual, tolerance=1e-4):
+    for old, new in zip(expected, actual, strict=True):
+        assert new.shape == old.shape
+        np.testing.assert_allclose(new.astype(float), old.astype(float), tolerance, tolerance)
+
+
+def assert_repaired(model, feeds=None, target="trt-7.1", tolerance=1e-4):
+    """Returns the repaired model and its repairs."""
+    target, feeds = targets.find(target), random_feeds(model) if feeds is None else feeds
+    repaired, repairs = rules.repair(fold(model), target)
+    assert_fit_for(repaired, target)
+    for side in ("inputs", "outputs"):
+        assert [v.name for v in getattr(repaired.graph, side)] == [v.name for v in getattr(model.graph, side)]
+    assert_same(run(model, feeds), run(repaired, feeds), tolerance)
+    return repaired, repairs
