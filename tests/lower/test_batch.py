@@ -50,6 +50,8 @@ GRAPHS = {
     "expand and tile": "a = ReduceMean <axes = [3]> (x); b = Expand(a, #[2, 3, 4, 5]); y = Tile(b, #[2, 1, 1, 2])",
     "top rows by flat index": ROWS + "s = ReduceMax <axes = [1], keepdims = 0> (rows); v, i = TopK(s, #[2]);"
     "y = Gather(rows, i)",
+    "top rows behind a batch axis": "a = Reshape(x, #[1, 12, 4]); s = ReduceMax <axes = [0, 2], keepdims = 0> (a);"
+    "v, i = TopK(s, #[2]); y = Gather <axis = 1> (a, i)",
     "top rows by GatherND": ROWS + "s = ReduceMax <axes = [1]> (rows); v, i = TopK <axis = 0> (s, #[2]);"
     "j = Concat <axis = 1> (i, i); y = GatherND(rows, j)",
     "anchors of the top rows": "a = Reshape(x, #[1, 12, 4]); i = ArgMax <axis = 2, keepdims = 0> (a);"

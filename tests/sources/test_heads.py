@@ -117,6 +117,19 @@ def test_masks_or_keypoints_are_never_taken_for_classes():
     assert any(claim.status == "approximate" and "leaves out" in claim.text for claim in lifted.claims)
 
 
+def test_a_rotated_box_is_not_offered_without_its_angle():
+    reason = lift(heads.yolov8(extra=1)).reason
+    assert "1 more number for each box" in reason and "--head" not in reason
+
+
+def test_metadata_of_another_task_counts_and_still_gives_the_size():
+    export = heads.yolov8()
+    export.model.graph.inputs[0].shape = ir.Shape(["batch", 3, "height", "width"])
+    export.model.metadata_props.update(task="pose", imgsz="[64, 96]")
+    unknown = lift(export)
+    assert "keypoints" in unknown.reason and list(unknown.model.graph.inputs[0].shape)[1:] == [3, 64, 96]
+
+
 def test_offsets_without_their_anchors_keep_raw_outputs():
     assert "anchors that are not in the file" in lift(heads.ssd(decoded=False)).reason
 

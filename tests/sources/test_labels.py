@@ -77,6 +77,7 @@ def test_a_listed_background_is_dropped(tmp_path, text):
         ("item { id: 1 name: 'a' } item { id: 1 name: 'b' }", (1,), "id 1 is both 'a' and 'b'"),
         ('{"0": "a", "0": "b"}', (0,), "'0' appears twice"),
         ('["a", ', (0,), "not valid JSON"),
+        ('// mine\n[\n"a"\n]', (0, 1, 2, 3), "before its first bracket"),
         ('["a", null]', (0, 1), "has no name"),
         pytest.param('{"a":' * 10_000, (0,), "nested too deeply", id="deep"),
         pytest.param("a\n" * 2**20, (0,), "larger than 1 MB", id="large"),

@@ -103,13 +103,8 @@ class _Batcher:
                 node.replace_input_with(index, self._apart(value, (1,) * (len(shape) - len(own)) + own))
 
     def _reshaping(self, node: ir.Node) -> None:
-        source, shape = node.inputs[0], self._shape(node.outputs[0]) or (1,)
-        node.op_type = "Reshape"
-        node.attributes.clear()
-        node.attributes.update((name, ir.AttrInt64(name, value)) for name, value in self._reshape_attributes().items())
-        node.resize_inputs(2)
-        rows = self._rows(shape[0], (self._shape(source) or (1,))[0])
-        node.replace_input_with(1, self._build.constant(integers(rows, *shape[1:])))
+        source, shape = _present(node.inputs[0]), self._shape(node.outputs[0]) or (1,)
+        self._become_reshape(node, source, self._rows(shape[0], (self._shape(source) or (1,))[0]), *shape[1:])
 
     def _along_axes(self, node: ir.Node) -> None:
         tensors = range(len(node.inputs) if node.op_type in operators.SEVERAL_TENSORS else 1)
@@ -124,23 +119,23 @@ class _Batcher:
             operators.shift_axes(node, rank, self._build)
 
     def _gather(self, node: ir.Node) -> None:
-        data, indices = node.inputs
-        shape, index_shape = self._shape(data), self._shape(indices)
+        data, indices = map(_present, node.inputs)
         plain = node.op_type == "Gather"
         if plain and indices not in self._single:
-            return self._along_axes(node)
-        if node.attributes.get_int("axis" if plain else "batch_dims", 0) % len(shape):
+            self._along_axes(node)
+            return
+        shape, index_shape = self._shape(data), self._shape(indices) or (1,)
+        axis = node.attributes.get_int("axis" if plain else "batch_dims", 0) % len(shape)
+        if axis and not (plain and math.prod(shape[:axis]) == 1):
             raise _Unbatchable
-        indices = self._spread(indices)
+        rows = self._apart(self._spread(indices), index_shape)
         if data in self._single:  # each picture's rows lie further down
-            step = np.full(index_shape[-1:] or 1, shape[0]) * (plain or np.arange(index_shape[-1]) == 0)
-            numbers = self._reshape(self._numbers(indices), -1, *[1] * max(len(index_shape), 1))
-            offsets = self._op("Mul", numbers, step.astype(_dtype(indices)))
-            indices = self._op("Add", self._apart(indices, index_shape or (1,)), offsets)
-            indices = self._reshape(indices, self._rows((index_shape or (1,))[0]), *index_shape[1:])
-        if len(index_shape) < (1 if plain else 2):
-            indices = self._reshape(indices, -1, *index_shape)
-        return node.replace_input_with(1, indices)
+            step = shape[axis] * (np.arange(1 if plain else index_shape[-1]) == 0)
+            numbers = self._reshape(self._numbers(indices), -1, *[1] * len(index_shape))
+            rows = self._op("Add", rows, self._op("Mul", numbers, step.astype(_dtype(indices))))
+        picked = self._op(node.op_type, self._reshape(data, -1, *shape[axis + 1 :]) if axis else data, rows)
+        first, *rest = self._shape(node.outputs[0]) or (1,)
+        self._become_reshape(node, picked, self._rows(first, 1), *rest)
 
     def _expand(self, node: ir.Node) -> None:
         source, shape = node.inputs[0], self._shape(node.outputs[0])
@@ -178,11 +173,10 @@ class _Batcher:
         last = [self._op("Transpose", value, perm=[*range(1, len(value.shape or ())), 0]) for value in (data, updates)]
         attributes = {name: attribute.value for name, attribute in node.attributes.items()}
         scattered = self._op("ScatterND", last[0], _present(node.inputs[1]), last[1], **attributes)
-        node.op_type = "Transpose"
-        node.attributes.clear()
-        node.attributes["perm"] = ir.AttrInt64s("perm", [len(shape), *range(len(shape))])
-        node.resize_inputs(1)
-        node.replace_input_with(0, scattered)
+        _become(node, "Transpose", [scattered], perm=[len(shape), *range(len(shape))])
+
+    def _become_reshape(self, node: ir.Node, source: ir.Value, *shape: int) -> None:
+        _become(node, "Reshape", [source, self._build.constant(integers(*shape))], **self._reshape_attributes())
 
     def _spread(self, value: ir.Value | None) -> ir.Value:
         """A constant, once for every picture."""
@@ -260,6 +254,16 @@ class _Batcher:
         value = self._build.op(op_type, *operands, **attributes)
         nodes.infer(self._graph[-1], dict(self._graph.opset_imports))
         return value
+
+
+def _become(node: ir.Node, op_type: str, inputs: list[ir.Value], **attributes: Any) -> None:
+    """Makes the node another, which keeps its name and its output."""
+    node.op_type = op_type
+    node.attributes.clear()
+    node.attributes.update((attribute.name, attribute) for attribute in ir.convenience.convert_attributes(attributes))
+    node.resize_inputs(len(inputs))
+    for index, value in enumerate(inputs):
+        node.replace_input_with(index, value)
 
 
 def _present(value: ir.Value | None) -> ir.Value:

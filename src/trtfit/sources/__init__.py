@@ -43,6 +43,6 @@ def read(path: Path, hints: Hints) -> Lifted | Unknown:
 def lift_onnx(model: ir.Model, hints: Hints) -> Lifted | Unknown:
     from . import heads, object_detection_api
 
-    if object_detection_api.family(model):
+    if hints.head is None and object_detection_api.family(model):
         return object_detection_api.lift(model, hints)
     return heads.lift(model, hints)

@@ -136,6 +136,8 @@ def _label_map_type() -> Any:
 
 def _from_lines(text: str) -> Names:
     lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if {"}", "]"} & set(lines):
+        raise Unreadable("it ends like JSON, but has something before its first bracket")
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     # "0 person", "1 bicycle" are ids and names; "20 km/h", "30 km/h" and "1 euro", "5 euro" are names.
     counts_up = [int(match[1]) for match in numbered[:3]] in ([0], [0, 1], [0, 1, 2], [1, 2], [1, 2, 3])

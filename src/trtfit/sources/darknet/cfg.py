@@ -84,7 +84,7 @@ def read_cfg(path: Path) -> Cfg:
     remarks = []
     for number, whole in enumerate(read_text(path, "Darknet cfg", MAX_MEGABYTES).split("\n"), 1):
         line = whole.replace("\ufeff", "").partition("#")[0].partition(";")[0].strip().lower()
-        key, equals, text = (part.strip() for part in line.partition("="))
+        key, equals, text = (part.strip().strip("\"'") for part in line.partition("="))
         if line.startswith("["):
             if not line.endswith("]"):
                 raise BadInput(f"{path}, line {number}: {line[:40]!r} is no section heading. Is the file cut off?")

@@ -1,6 +1,8 @@
 """The original of a Darknet model, run by OpenCV 4: a reader of the format that shares no code with trtfit's."""
 
+import ctypes
 import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,8 +34,8 @@ def why_not(network: Network) -> str | None:
         return f"OpenCV is not installed ({INSTALL})"
     if not hasattr(cv2.dnn, "readNetFromDarknet") or not cv2.__version__.startswith("4."):
         return f"OpenCV {cv2.__version__} has no Darknet reader, as OpenCV 4 has ({INSTALL})"
-    if int(cv2.__version__.split(".")[1]) < 7:
-        return f"OpenCV {cv2.__version__} is older than 4.7 ({INSTALL})"
+    if int(cv2.__version__.split(".")[1]) < 8:
+        return f"OpenCV {cv2.__version__} is older than 4.8 ({INSTALL})"
     for section in network.cfg.layers:
         if feature := _unknown_feature(section):
             return f"OpenCV does not implement {feature} (line {section.line} of the cfg)"
@@ -60,13 +62,17 @@ class OpenCvOriginal:
     def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
         import cv2
 
+        _return_free_memory()
         try:
             with tempfile.TemporaryDirectory(prefix="trtfit-") as folder:
                 net = cv2.dnn.readNetFromDarknet(*map(str, self._write_copies(Path(folder))))
             net.enableWinograd(False)  # takes several times the weights' memory, and rounds more
-            return [self._answer(net, picture) for picture in pictures]
+            answers = [self._answer(net, picture) for picture in pictures]
         except cv2.error as error:
             raise Refused(f"OpenCV, which checks the conversion, cannot run this model: {error.err}") from None
+        del net
+        _return_free_memory()
+        return answers
 
     def _answer(self, net: Any, picture: np.ndarray) -> Answer:
         planes = normalise(self._spec, prepare(self._spec, picture))
@@ -100,3 +106,9 @@ class OpenCvOriginal:
                     file.seek(self._file.header_bytes + 4 * start)
                     file.write((self._file.read(start, filters) + np.float32(EPSILON - _ITS_EPSILON)).tobytes())
         return cfg, weights
+
+
+def _return_free_memory() -> None:
+    """glibc would keep OpenCV's two copies of the weights, long after they are freed."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -14,11 +14,10 @@ from ..lifted import Hints, Lifted, Unknown
 from . import evidence, pixels
 from .choice import FAMILIES, Reading, choose
 from .original import OnnxOriginal
-from .picture import PictureInput, find_picture, metadata_size
+from .picture import MAX_SIDE, PictureInput, at_metadata_size, find_picture, metadata_size
 
 RAW = "none"
 NAMES = (*(family.name for family in FAMILIES), RAW)
-MAX_SIDE = 4096
 
 _USUAL_SIZE = (640, 640)
 _ALIASES = {"yolov6": "yolov5", "yolov7": "yolov5", "yolov9": "yolov8", "yolo11": "yolov8", "yolo26": "yolov10"}
@@ -26,14 +25,12 @@ _ALIASES = {"yolov6": "yolov5", "yolov7": "yolov5", "yolov9": "yolov8", "yolo11"
 
 def lift(model: ir.Model, hints: Hints) -> Lifted | Unknown:
     name = _head_name(hints.head)
-    if name == RAW:
-        return Unknown(model, f"--head {RAW} was given")
-    outcome = _lift(model, hints, name)
+    outcome = f"--head {RAW} was given" if name == RAW else _lift(model, hints, name)
     if isinstance(outcome, Lifted):
         return outcome
-    if name is not None:
+    if name not in (None, RAW):
         raise BadInput(f"the model cannot be read as --head {name}: {outcome}.")
-    return Unknown(model, outcome)
+    return Unknown(model if hints.size else at_metadata_size(model), outcome)
 
 
 def _head_name(given: str | None) -> str | None:

@@ -20,6 +20,7 @@ from .yolov10 import YOLOV10
 from .yolox import YOLOX
 
 FAMILIES = (YOLOV3, YOLOV4, YOLOV5, YOLOV8, YOLOV10, YOLOX, SSD, DETR, RT_DETR, DEFORMABLE_DETR)
+_OTHER_TASKS = {"segment": "masks", "pose": "keypoints", "obb": "angles"}  # as Ultralytics' metadata names them
 
 
 class Reading(NamedTuple):
@@ -37,7 +38,7 @@ class Reading(NamedTuple):
         if columns := len(self.found.scores) - len(self.head.scores):
             return f"{columns} more number{'s' * (columns > 1)} for each box"
         others = self.found.other_predictions
-        return f"the output {others[0].name!r}" if others else None
+        return f"the output {others[0].name!r}" if others else _other_task(self.found.model)
 
 
 def choose(model: ir.Model, evidence: Sequence[Evidence], name: str | None) -> Reading | str:
@@ -52,10 +53,10 @@ def choose(model: ir.Model, evidence: Sequence[Evidence], name: str | None) -> R
     if len({reading.family.name for reading in shown}) == 1:
         if shown[0].left_out is None:
             return shown[0]
-        return (
-            f"it is a {shown[0].family.title} that also gives {shown[0].left_out}, as segmentation, pose and "
-            f"rotated-box models do. For its upright boxes alone, give --head {shown[0].family.name}"
-        )
+        family, head, found = shown[0]
+        reason = f"it is a {family.title} that also gives {shown[0].left_out}, which trtfit does not decode"
+        rotated = len(found.scores) - len(head.scores) == 1  # without their angle, such boxes mean nothing
+        return reason if rotated else f"{reason}. For its boxes alone, give --head {family.name}"
     families = list(dict.fromkeys(reading.family for reading in shown or readings if reading.left_out is None))
     if len(families) > 1:
         choices = "".join(f"\n  --head {family.name}: {family.layout}" for family in families)
@@ -80,6 +81,8 @@ def _named(model: ir.Model, readings: list[Reading], name: str) -> Reading:
 
 
 def _diagnosis(model: ir.Model, evidence: Sequence[Evidence]) -> str:
+    if predicted := _other_task(model):
+        return f"it gives {predicted}, which trtfit does not decode"
     if all(len(value.shape or ()) == 5 for value in model.graph.outputs):
         return (
             "its outputs look like the raw maps of a YOLOv5 or v7, whose anchors are not in the file. Export it with "
@@ -88,6 +91,10 @@ def _diagnosis(model: ir.Model, evidence: Sequence[Evidence]) -> str:
     if any(found.boxes_are_raw and found.all_probabilities for found in evidence):
         return "its boxes are offsets from anchors that are not in the file. Export it with its box decoding"
     return "its outputs fit no known head"
+
+
+def _other_task(model: ir.Model) -> str | None:
+    return _OTHER_TASKS.get(model.metadata_props.get("task", ""))
 
 
 def _outputs(model: ir.Model) -> str:

@@ -1,19 +1,22 @@
 """What can be learnt about a model's outputs from its structure, and by running its tail."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
 
-from ...graph.edit import upstream
+from ...graph.edit import static_shape, upstream
 from .columns import Columns, tables
 from .grid import Grid, find_grid
 from .ranking import Ranking, behind_top_k
 from .tail import Tail, is_learnt
 
 _MAX_OUTPUTS = 16
+_MAX_OUTPUT_ELEMENTS = 2**26  # a YOLOv5 at 2048x2048 has a third of that
+_MAX_ELEMENTS = 2**30
 _SLACK = 1e-4
 
 
@@ -128,7 +131,9 @@ class Evidence:
 
 def gather(model: ir.Model, size: tuple[int, int]) -> list[Evidence]:
     """Every way to find four box columns and some score columns, the likelier first."""
-    if len(model.graph.outputs) > _MAX_OUTPUTS:
+    sizes = (math.prod(static_shape(value) or ()) for node in model.graph for value in node.outputs)
+    outputs = [math.prod(static_shape(value) or ()) for value in model.graph.outputs]
+    if len(outputs) > _MAX_OUTPUTS or sum(outputs) > _MAX_OUTPUT_ELEMENTS or max(sizes, default=0) > _MAX_ELEMENTS:
         return []
     if ranked := behind_top_k(model):
         boxes, scores, ranking = ranked

@@ -12,6 +12,8 @@ from ...graph.edit import constant, operand, tidy
 from ...graph.fold import fold
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
+MAX_SIDE = 4096
+_MAX_BATCH = 256
 _SHAPE_OPERAND = {"Expand": 1, "Reshape": 1, "Resize": 3}
 
 
@@ -70,7 +72,7 @@ def find_picture(model: ir.Model) -> PictureInput | None:
     batch, *sizes = _sizes(pictures[0])
     channels_last = sizes[0] != 3 and sizes[2] == 3
     height, width, channels = sizes if channels_last else (*sizes[1:], sizes[0])
-    if channels not in (3, None):
+    if channels not in (3, None) or (batch or 1) > _MAX_BATCH:
         return None
     index, model = inputs.index(pictures[0]), model.clone()
     if model.functions:
@@ -85,13 +87,25 @@ def metadata_size(model: ir.Model) -> tuple[int, int] | None:
     return (sides[-1], sides[0]) if len(sides) in (1, 2) else None
 
 
+def at_metadata_size(model: ir.Model) -> ir.Model:
+    """The model with the free sides of its picture fixed as its metadata says; itself, if there is nothing to fix."""
+    size, inputs = metadata_size(model), model.graph.inputs
+    if size is None or len(inputs) != 1 or _sizes(inputs[0])[1:] != [3, None, None]:
+        return model
+    model = model.clone()
+    picture = model.graph.inputs[0]
+    picture.shape = ir.Shape([*list(picture.shape or ())[:2], *size[::-1]])
+    return model
+
+
 def _sizes(value: ir.Value) -> list[int | None]:
     return [size if isinstance(size, int) and size > 0 else None for size in value.shape or ()]
 
 
 def _is_mask_or_size(value: ir.Value) -> bool:
     sizes = _sizes(value)
-    return value.dtype is not None and value.dtype.is_integer() and (len(sizes) == 3 or sizes[1:] == [2])
+    shaped = (len(sizes) == 3 and all((size or 0) <= MAX_SIDE for size in sizes)) or sizes[1:] == [2]
+    return shaped and value.dtype is not None and value.dtype.is_integer()
 
 
 def _widen(model: ir.Model) -> bool:
