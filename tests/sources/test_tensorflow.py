@@ -138,6 +138,12 @@ def test_optional_inputs_keep_their_defaults(tmp_path):
         np.testing.assert_allclose(answer, 2 * conv(PIXELS), atol=1e-5)
 
 
+@pytest.mark.parametrize("half_pixel", [False, True])
+def test_bicubic_resizing_is_tensorflows(tmp_path, half_pixel):
+    path = freeze(tmp_path, lambda pixels: v1.image.resize_bicubic(pixels, (13, 7), half_pixel_centers=half_pixel))
+    np.testing.assert_allclose(*both_answers(path), atol=2e-3)
+
+
 def test_a_graph_cannot_write_files(tmp_path):
     @tf.function
     def network(pixels):

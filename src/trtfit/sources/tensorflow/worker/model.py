@@ -76,4 +76,17 @@ def _to_onnx(frozen: Frozen) -> onnx.ModelProto:
         {node.op_type for node in model.graph.node if not (node.domain or onnx.defs.has(node.op_type))}
     ):
         raise Refused(f"tf2onnx has no ONNX form for {', '.join(unknown)}. Export the model without that.")
+    _mend_bicubic(model.graph)
     return model
+
+
+def _mend_bicubic(graph: onnx.GraphProto) -> None:
+    """tf2onnx gives every bicubic resize the kernel that TensorFlow uses only with half-pixel centres."""
+    for node in graph.node:
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        if "cubic_coeff_a" in attributes and attributes["coordinate_transformation_mode"].s != b"half_pixel":
+            attributes["cubic_coeff_a"].f = -0.75
+            attributes["exclude_outside"].i = 0
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _mend_bicubic(attribute.g)
