@@ -39,7 +39,7 @@ def test_the_installed_tensorrt():
     assert_same_surface("tensorrt", {})
 
 
-@pytest.mark.parametrize("folder", BINDINGS, ids=os.path.basename)
+@pytest.mark.parametrize("folder", BINDINGS)
 def test_bindings_without_their_libraries(folder, tmp_path):
     """The bindings import against empty libraries, as long as nothing calls into those."""
     (extension,) = Path(folder).glob("tensorrt_bindings/tensorrt*.so")
