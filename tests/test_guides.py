@@ -50,7 +50,8 @@ def test_guide(guide, shared, tmp_path):
     (tmp_path / "label_map.pbtxt").write_text("".join(f"item {{ id: {n} name: 'thing {n}' }}\n" for n in range(1, 5)))
 
     lines = "".join(blocks(text, "sh")).replace("\\\n", "").splitlines()
-    commands = [["sh", "-c", line] for line in lines if can_run(line)]
+    # TensorRT-RTX has no FP16 flag, which these bundles count on.
+    commands = [["sh", "-c", line.replace(" build", " build --precision fp32")] for line in lines if can_run(line)]
     commands += [[sys.executable, "-c", code] for code in blocks(text, "python")]
     environment = dict(os.environ, PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
     for command in commands:

@@ -28,7 +28,7 @@ def operators_after_folding(text):
 
 
 def loop(trips, body, condition="going"):
-    return f"""g (float[N, 2] x) => (float[K, L] y) <bool yes = {{1}}, int64 zero = {{0}}, int64 many = {{1000000000000}}> {{
+    return f"""g (float[N, 2] x) => (float[K, L] y) <bool yes = {{1}}, int64 zero = {{0}}, int64 many = {{100000}}> {{
         size = Shape(x)
         rows = Gather(size, zero)
         y = Loop({trips}, yes) <body = b (int64 i, bool going) => (bool again, float[L] row) {{
@@ -69,7 +69,7 @@ def test_a_loop_that_the_data_ends_stays():
 def test_huge_loops_and_constants_stay_computations():
     endless = fold(parse(loop("many", "row = Gather(x, zero)")), {"x": X.shape})
     assert [node.op_type for node in endless.graph] == ["Loop"]
-    vast = parse("g () => (float[N] y) <int64[1] n = {100000000000}> { y = ConstantOfShape(n) }")
+    vast = parse("g () => (float[N] y) <int64[1] n = {1000000000}> { y = ConstantOfShape(n) }")
     assert [node.op_type for node in fold(vast).graph] == ["ConstantOfShape"]
 
 

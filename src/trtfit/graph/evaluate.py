@@ -1,5 +1,6 @@
 """Runs graphs in ONNX Runtime, as written."""
 
+import threading
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,6 +10,7 @@ import onnxruntime
 
 from ..board.errors import Refused
 
+MAX_LOOPING_SECONDS = 60
 _NEWEST_IR_VERSION = 10  # later ones only add types, and ONNX Runtime refuses versions it has not heard of
 onnxruntime.set_default_logger_severity(4)
 
@@ -32,6 +34,7 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if isinstance(model, ir.Model) and (folder := _weights_folder(model)):
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+        self._has_loops = any(node.op_type in ("Loop", "If") for node in proto.graph.node)  # an If may hold one
         data = proto.SerializeToString()
         del proto
         try:
@@ -41,10 +44,17 @@ class Session:
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def __call__(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        options = onnxruntime.RunOptions()
+        alarm = threading.Timer(MAX_LOOPING_SECONDS, setattr, (options, "terminate", True))
+        if self._has_loops:
+            alarm.start()
         try:
-            return list(self._session.run(None, dict(feeds)))
+            return list(self._session.run(None, dict(feeds), options))
         except Exception as error:
-            raise CannotRun(f"ONNX Runtime cannot run the model: {error}") from None
+            reason = f"a Loop has not ended after {MAX_LOOPING_SECONDS} s" if options.terminate else error
+            raise CannotRun(f"ONNX Runtime cannot run the model: {reason}") from None
+        finally:
+            alarm.cancel()
 
 
 def _weights_folder(model: ir.Model) -> str | None:

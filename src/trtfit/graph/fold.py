@@ -13,6 +13,8 @@ from .edit import constant, reads, static_shape, subgraphs, upstream
 
 MAX_TRIPS = 1024  # a longer Loop stays a Loop,
 MAX_UNROLLED_NODES = 20_000  # and so does one that would bring all Loops together past this
+MAX_TENSOR_ELEMENTS = 2**31  # TensorRT's own limit
+MAX_FIXED_TRIPS = 1_000_000  # a Loop that must run longer is refused
 _MAX_CONSTANT_LOOP_STEPS = 2_000_000
 MAX_NEW_ELEMENTS = 2**24  # a constant that would grow past this stays a computation
 MAX_ELEMENTS = 2**28  # of all computed constants together
@@ -116,6 +118,8 @@ class _Folder:
             for value in outputs:
                 value.shape = None  # declared shapes go stale when users edit the input's
             nodes.infer(node, self._opsets)
+        for value in (*operands, *outputs):
+            _refuse_huge(value)
         runnable = standard and (
             not subgraphs(old) or old.op_type == "Loop" and self._constant_loop(old, operands, scope)
         )
@@ -162,6 +166,11 @@ class _Folder:
         trips, condition = constant(operands[0]), constant(operands[1])
         if (operands[0] is not None and trips is None) or (operands[1] is not None and condition is None):
             return None
+        if trips is not None and trips.item() > MAX_FIXED_TRIPS and (condition is None or _never_stops(body)):
+            raise BadInput(
+                f"the Loop {loop.name!r} runs {trips.item()} times, and the limit is {MAX_FIXED_TRIPS}. Export the "
+                "model again without it."
+            )
         carried = [value for value in operands[2:] if value is not None]
         going = np.array(True) if condition is None else condition
         scans: list[list[ir.Value]] = []
@@ -228,6 +237,22 @@ class _Folder:
         while (name := f"{stem}#{next(self._numbers)}") in self._top_names:
             pass
         return name
+
+
+def _refuse_huge(value: ir.Value | None) -> None:
+    shape = static_shape(value)
+    if value is not None and shape and math.prod(shape) > MAX_TENSOR_ELEMENTS:
+        raise BadInput(
+            f"the tensor {value.name!r} has the shape {list(shape)}, larger than the 2**31 elements that TensorRT "
+            "takes. Choose a smaller size or batch."
+        )
+
+
+def _never_stops(body: ir.Graph) -> bool:
+    """Whether a Loop's body hands its condition on unchanged."""
+    return all(node.op_type == "Identity" for node in upstream(body.outputs[:1], body.inputs)) and (
+        body.outputs[0] is body.inputs[1] or any(body.inputs[1] in node.inputs for node in upstream(body.outputs[:1]))
+    )
 
 
 def _with_inner(node: ir.Node) -> list[ir.Node]:
