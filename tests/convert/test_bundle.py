@@ -42,8 +42,9 @@ def test_the_demo_shows_the_defects_and_finds_the_shapes(tmp_path, capsys, monke
     assert (tmp_path / "trtfit-demo" / "detections.png").is_file()
 
 
-def test_a_bundle_runs_from_its_own_pyz(made):
-    command = [sys.executable, made / "trtfit.pyz", "run", made, sample.PICTURE, "--json", "--backend", "onnxruntime"]
+@pytest.mark.parametrize("named", [True, False])
+def test_a_bundle_runs_from_its_own_pyz(named, made):
+    command = [sys.executable, made / "trtfit.pyz", "run", *[made] * named, sample.PICTURE, "--json"]
     sample.assert_finds_the_shapes(json.loads(subprocess.check_output(command))["detections"])
 
 

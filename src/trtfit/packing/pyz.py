@@ -7,10 +7,10 @@ _BOARD = Path(__file__).parents[1] / "board"
 _MAIN = """\
 import sys
 
-from trtfit.board import commands
+from trtfit.board.standalone import main
 
 if __name__ == "__main__":
-    sys.exit(commands.dispatch("trtfit.pyz", commands.COMMANDS))
+    sys.exit(main(sys.argv[0], sys.argv[1:]))
 """
 _API = """\
 from .board import __version__
