@@ -21,6 +21,7 @@ from .targets import Target
 from .targets.tensorrt import TensorRT
 
 _TRIAL_SIZE = (640, 640)  # for a model that leaves its size to the user; every usual stride divides it
+_ALWAYS_GONE = frozenset({"int64", "double", "dynamic-shape"})  # the rules whose warnings `convert` always ends
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,10 @@ class _Patient:
     def _trial(self, tensorrt: TensorRT, findings: list[Finding]) -> Forecast:
         """Repairs a copy, without verifying it."""
         needs_size = sizing.needs_size(self._model)
-        if not findings:
-            return Forecast(True, needs_size=needs_size)
-        trial = fold(self._model, sizing.input_shapes(self._model, _TRIAL_SIZE))
+        shapes = sizing.input_shapes(self._model, _TRIAL_SIZE)
+        if all(finding.kind is Kind.WARNING for finding in findings):  # nothing that could fail, so spare the time
+            return Forecast(True, approximate=frozenset({"double"}), repaired=_ALWAYS_GONE, needs_size=needs_size)
+        trial = fold(self._model, shapes)
         outcome = repairing.attempt(trial, tensorrt)
         if outcome.failures and self._lifted is not None:
             return Forecast(True, _lifting(self._lifted.detector.family), needs_size=needs_size)

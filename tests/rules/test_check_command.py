@@ -1,6 +1,8 @@
 """`trtfit check`, and `convert` on models that are no detector, as a user runs them."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -168,3 +170,13 @@ def test_reported_case(shared, tmp_path, command, name):
     assert_fit_for(repaired, targets.find("trt-7.1"))
     assert [value.name for value in repaired.graph.outputs] == [value.name for value in original.graph.outputs]
     assert_same(run(original, random_feeds(original)), run(repaired, random_feeds(original)))
+
+
+def test_a_fresh_process_spares_sympy_and_can_still_use_it(saved):
+    script = (
+        "import sys; from trtfit.cli import main; main(sys.argv[1:]); assert 'sympy' not in sys.modules;"
+        "import onnx_ir; print((onnx_ir.SymbolicDim('max(n, 3)') + 1).evaluate({'n': 9}))"
+    )
+    words = ["check", str(saved(18, THREE_MISH)), "--target", "trt-7.1"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "10"

@@ -1,5 +1,8 @@
 """Each rule's smallest case: what it finds on TensorRT 7.1, from which version on it is gone, and its repair."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -186,3 +189,8 @@ def test_the_parser_messages_and_the_rules_refer_to_each_other():
     assert len(set(names)) == len(names)
     assert {message.rule for message in MESSAGES} <= set(names)
     assert {fault.message for rule in RULES for fault in rule.faults if fault.message} <= set(BY_KEY)
+
+
+def test_the_manual_is_up_to_date():
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "rules_page.py"))
+    assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run tools/rules_page.py"

@@ -1,6 +1,8 @@
 """The ONNX project's own node tests, as models with their expected outputs."""
 
+import base64
 import functools
+import hashlib
 import warnings
 from typing import NamedTuple
 
@@ -8,9 +10,13 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from support.referee import pack
 from trtfit import rules
 from trtfit.graph.fold import fold
 from trtfit.rules import preparing
+
+SMALL = 100_000  # bytes
+RANDOM = {"Bernoulli", "RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}
 
 
 class NodeTest(NamedTuple):
@@ -29,6 +35,23 @@ class NodeTest(NamedTuple):
 
     def repaired(self, target):
         return rules.repair(fold(preparing.inlined(self.model)), target)[0]
+
+    @property
+    def key(self):
+        return hashlib.sha256(self.proto.SerializeToString(deterministic=True)).hexdigest()[:16]
+
+    def job(self, rank):
+        """For the referee. Without expected outputs it is only parsed."""
+        job = {"model": base64.b64encode(self.proto.SerializeToString()).decode()}
+        arrays = [*self.inputs.values(), *self.outputs]
+        if self.outputs:
+            job["build"] = rank
+        if arrays and all(isinstance(a, np.ndarray) and a.dtype.kind in "biuf" and a.nbytes < SMALL for a in arrays):
+            job["inputs"] = {name: pack(data) for name, data in self.inputs.items()}
+            if not self.operators & RANDOM:
+                names = (value.name for value in self.proto.graph.output)
+                job["outputs"] = dict(zip(names, map(pack, self.outputs), strict=True))
+        return job
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """`trtfit check`."""
 
 import argparse
-import gc
 import json
 import shlex
 from pathlib import Path
@@ -12,6 +11,7 @@ from ..board.errors import Refused
 from ..board.jetson import dotted
 from ..targets import TARGETS
 from ..targets.default import choose
+from .startup import hurried
 
 if TYPE_CHECKING:
     from ..checkup import Report
@@ -35,14 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     every = args.target is not None and args.target.strip().lower() == "all"
     targets = TARGETS if every else [choose(args.target)]
-    gc.disable()  # a third of the time would go into searching the imports and the graph for cycles
-    try:
+    with hurried():
         from ..checkup import examine
 
         reports = examine(args.model, targets)
-    finally:
-        gc.freeze()
-        gc.enable()
     if args.json:
         documents = [_document(report, args.model) for report in reports]
         say(json.dumps({"model": str(args.model), **({"targets": documents} if every else documents[0])}, indent=1))

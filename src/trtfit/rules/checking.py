@@ -66,7 +66,9 @@ def _first_without(rule: Rule, fault: Fault, found: Sequence[Subject], tensorrt:
     doubtful = None
     for line in later_lines(tensorrt):
         if not fault.affects(line):
-            kinds = {other.kind for subject in found if (other := rule.find(subject, line))}
+            ops = {op for op in set(map(op_of, found)) if rule.possible(op, line)}
+            suspects = (subject for subject in found if op_of(subject) in ops)
+            kinds = {other.kind for subject in suspects if (other := rule.find(subject, line))}
             if not any(kind.blocks for kind in kinds):
                 if Kind.UNKNOWN not in kinds:
                     return line

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ..board.jetson import JETPACKS, dotted
 from ..targets.tensorrt import LINES, TensorRT
 from .catalogue import RULES
-from .rule import Fault, Rule, Subject, op_of
+from .rule import Fault, Rule, Subject, op_of, types_of
 
 _NAMED = 5  # operators in one line
 
@@ -18,9 +18,10 @@ def subjects(graph: ir.Graph) -> list[Subject]:
 
 
 def faults_of(subject: Subject, tensorrt: TensorRT) -> Iterator[tuple[Rule, Fault]]:
+    present = types_of(subject)
     for rule, faults in _possible(op_of(subject), tensorrt):
         for fault in faults:
-            if fault.when(subject):
+            if fault.fits(subject, present):
                 yield rule, fault
                 break
 

@@ -1,6 +1,6 @@
 """What a rule is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -51,6 +51,11 @@ class Fault:
     until: Version | None = None  # the first version without it
     message: str | None = None  # a key in board.parser_messages
     rtx: bool | None = None  # whether TensorRT-RTX has it, where that differs from TensorRT 11
+    types: Set[ir.DataType] | None = None  # if given, one of the subject's tensors must have one of these
+
+    def fits(self, subject: Subject, present: Set[ir.DataType]) -> bool:
+        """`present` is `types_of(subject)`, which is worth having once for all faults."""
+        return (self.types is None or not present.isdisjoint(self.types)) and bool(self.when(subject))
 
     def affects(self, tensorrt: TensorRT) -> bool:
         if tensorrt.rtx and self.rtx is not None:
@@ -73,7 +78,9 @@ class Rule:
     respells: Callable[[ir.Node, int], object] = lambda node, opset: False
 
     def find(self, subject: Subject, tensorrt: TensorRT) -> Fault | None:
-        return next((fault for fault in self.possible(op_of(subject), tensorrt) if fault.when(subject)), None)
+        faults = self.possible(op_of(subject), tensorrt)
+        present = types_of(subject) if faults else set()
+        return next((fault for fault in faults if fault.fits(subject, present)), None)
 
     def possible(self, op: str, tensorrt: TensorRT) -> list[Fault]:
         return [fault for fault in self._by_op.get(op, self._by_op[ANY]) if fault.affects(tensorrt)]
@@ -85,6 +92,13 @@ class Rule:
             op: [fault for fault, ops in named if op in ops or (fault.ops == ANY and op != PORT)]
             for op in {ANY, PORT}.union(*(ops for _, ops in named))
         }
+
+
+def types_of(subject: Subject) -> set[ir.DataType]:
+    """A sequence or an optional counts as UNDEFINED."""
+    values = (*subject.inputs, *subject.outputs) if isinstance(subject, ir.Node) else (subject,)
+    kinds = [value.type for value in values if value is not None]
+    return {kind.dtype if type(kind) is ir.TensorType else ir.DataType.UNDEFINED for kind in kinds if kind is not None}
 
 
 def op_of(subject: Subject) -> str:

@@ -2,7 +2,6 @@
 
 import onnx_ir as ir
 
-from ..reading import tensors
 from ..retyping import retype
 from ..rule import ANY, PORT, Fault, Kind, Rule
 from ..writer import Writer
@@ -15,21 +14,14 @@ def repair_graph(graph: ir.Graph, write: Writer) -> None:
     retype(graph, DOUBLE, ir.DataType.FLOAT)
 
 
-def _touches(node: ir.Node) -> bool:
-    return any(value.dtype == DOUBLE for value in tensors(node))
-
-
-# fmt: off
 RULE = Rule(
     "double",
     [
-        Fault(PORT, "an input or output is DOUBLE", lambda port: port.dtype == DOUBLE, until=(8, 0), message="double"),
-        Fault(ANY, "the graph computes in DOUBLE", _touches, until=(8, 0), message="double"),
-        Fault(PORT, "a DOUBLE input or output is bound as FLOAT", lambda port: port.dtype == DOUBLE, Kind.WARNING,
-              since=(8, 0)),
-        Fault(ANY, "DOUBLE is narrowed to FP32", _touches, Kind.WARNING, since=(8, 0)),
+        Fault(PORT, "an input or output is DOUBLE", until=(8, 0), message="double", types={DOUBLE}),
+        Fault(ANY, "the graph computes in DOUBLE", until=(8, 0), message="double", types={DOUBLE}),
+        Fault(PORT, "a DOUBLE input or output is bound as FLOAT", kind=Kind.WARNING, since=(8, 0), types={DOUBLE}),
+        Fault(ANY, "DOUBLE is narrowed to FP32", kind=Kind.WARNING, since=(8, 0), types={DOUBLE}),
     ],
     "DOUBLE tensors made FLOAT",
     repair_graph=repair_graph,
 )
-# fmt: on

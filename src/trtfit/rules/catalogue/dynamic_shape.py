@@ -1,5 +1,4 @@
-"""An input of dynamic shape needs an optimization profile, and a shape that depends on the data needs 8.5 and an
-output allocator. `convert` fixes the sizes."""
+"""An input of dynamic shape needs an optimization profile. `convert` fixes the sizes."""
 
 import onnx_ir as ir
 
@@ -19,7 +18,6 @@ RULE = Rule(
               message="no-profile"),
         Fault(PORT, "an input has no shape at all", lambda port: port.is_graph_input() and port.shape is None
               and isinstance(port.type, ir.TensorType), Kind.UNKNOWN),
-        Fault("NonZero", "the size of NonZero's result depends on the data", kind=Kind.WARNING, since=(8, 5)),
     ],
 )
 # fmt: on

@@ -5,18 +5,27 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant
+from ..reading import is_constant
 from ..rule import ANY, PORT, Fault, Kind, Rule
 from ..writer import Writer
 
 INT64, INT32 = ir.DataType.INT64, ir.DataType.INT32
 _LIMITS = np.iinfo(np.int32)
+_NOTE = "beyond INT32"
 _ENDLESS = 2**62  # exporters write such numbers for "to the end"
 _BOUNDS = ("Slice", "Min", "Max", "Clip", "Less", "Greater", "Loop", "NonMaxSuppression")
 
 
 def _too_large(node: ir.Node) -> list[int]:
-    constants = (constant(value) for value in node.inputs if value is not None and value.dtype == INT64)
-    return [int(n) for data in constants if data is not None for n in data[(data < _LIMITS.min) | (data > _LIMITS.max)]]
+    wide = [value for value in node.inputs if value is not None and value.dtype == INT64 and is_constant(value)]
+    return [number for value in wide for number in _beyond_int32(value)]
+
+
+def _beyond_int32(value: ir.Value) -> list[int]:
+    if _NOTE not in value.meta:  # exporters share a few constants among thousands of nodes
+        data = constant(value)
+        value.meta[_NOTE] = [] if data is None else data[data != data.astype(np.int32)].tolist()
+    return value.meta[_NOTE]
 
 
 def _changes_a_number(node: ir.Node) -> bool:
@@ -51,9 +60,9 @@ RULE = Rule(
     "int64",
     [
         Fault(ANY, "{op} has an INT64 constant that is clamped to INT32", _changes_a_number, Kind.WRONG, until=(10, 0),
-              message="int64-clamped"),
+              message="int64-clamped", types={INT64}),
         Fault(ANY, "an INT64 bound is clamped to INT32", _too_large, Kind.WARNING, until=(10, 0),
-              message="int64-clamped"),
+              message="int64-clamped", types={INT64}),
         Fault(PORT, "an INT64 input or output is bound as INT32: use 4-byte numbers", lambda port: port.dtype == INT64,
               Kind.WARNING, until=(10, 0), message="int64"),
     ],

@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from ...graph.edit import operand
 from ..reading import FLOATS
-from ..rule import Fault, Rule
+from ..rule import Fault, Kind, Rule
 
 _DECIDE_A_SHAPE = {
     "ConstantOfShape": (0,),
@@ -51,6 +51,8 @@ RULE = Rule(
         Fault(" ".join(_DECIDE_A_SHAPE), "a FLOAT input decides the shape of {op}'s result", _from_floats),
         Fault("Squeeze Unsqueeze", "an input decides {op}'s axes", lambda node: _inputs_behind(node, (1,)),
               since=(10, 10)),
+        Fault("NonZero", "the size of NonZero's result depends on the data, so running it takes an output allocator",
+              kind=Kind.WARNING, since=(8, 5)),
     ],
 )
 # fmt: on

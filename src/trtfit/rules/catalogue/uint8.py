@@ -20,14 +20,10 @@ _UNCHANGED = (
 _WRAPS = ("Add", "Sub", "Mul", "Cast")
 
 
-def _touches(node: ir.Node) -> bool:
-    return node.op_type not in _QUANTIZERS and any(value.dtype == UINT8 for value in tensors(node))
-
-
 def _beyond_a_cast(node: ir.Node) -> bool:
     if node.op_type == "Cast":
-        return _touches(node) and not {dtype(node), attribute(node, "to")} <= {UINT8, *FLOATS}
-    return node.op_type not in (*_SHUFFLES.split(), "Shape", "Constant", "Loop", "If") and _touches(node)
+        return not {dtype(node), attribute(node, "to")} <= {UINT8, *FLOATS}
+    return node.op_type not in (*_SHUFFLES.split(), *_QUANTIZERS, "Shape", "Constant", "Loop", "If")
 
 
 def repair_graph(graph: ir.Graph, write: Writer) -> None:
@@ -65,7 +61,7 @@ RULE = Rule(
         Fault(PORT, "an input or output is UINT8", lambda port: port.dtype == UINT8, until=(8, 5), message="uint8"),
         Fault("Cast", "a Cast leads to UINT8", lambda node: attribute(node, "to") == UINT8, until=(8, 5),
               message="cast"),
-        Fault(ANY, "UINT8 data reaches {op}", _beyond_a_cast, message="uint8-operand"),
+        Fault(ANY, "UINT8 data reaches {op}", _beyond_a_cast, message="uint8-operand", types={UINT8}),
         Fault(_SHUFFLES, "UINT8 data is rearranged by {op}: that parses, but may not build",
               lambda node: dtype(node) == UINT8, Kind.UNKNOWN, since=(8, 5)),
     ],

@@ -1,13 +1,12 @@
 """TensorRT has tensors of a few types only, with at most eight axes: no sequences, strings or unsigned words."""
 
 import math
-from collections.abc import Callable
 
 import onnx_ir as ir
 
 from ...board.jetson import Version
 from ...graph.edit import static_shape
-from ..reading import dtype, is_constant, rank, source, tensors
+from ..reading import is_constant, rank, source, tensors
 from ..rule import ANY, PORT, Fault, Rule
 
 _KNOWN = {ir.DataType[name] for name in ("FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL")}
@@ -15,12 +14,6 @@ _QUANTIZED = {ir.DataType[name] for name in ("FLOAT8E4M3FN", "INT4", "FLOAT4E2M1
 _NEWER = {ir.DataType.BFLOAT16, *_QUANTIZED}
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 MAX_RANK = 8
-
-
-def _foreign(value: ir.Value) -> bool:
-    if value.type is None:
-        return False
-    return not isinstance(value.type, ir.TensorType) or (value.dtype not in _KNOWN and value.dtype not in _NEWER)
 
 
 def _stray_quantized(value: ir.Value) -> bool:
@@ -40,30 +33,30 @@ def _odd_nibbles(node: ir.Node) -> bool:
     return data.dtype in _QUANTIZED and data.dtype.bitwidth == 4 and math.prod(static_shape(data) or (0,)) % 2 == 1
 
 
-def _anywhere(problem: str, test: Callable[[ir.Value], bool], until: Version | None = None) -> list[Fault]:
+def _anywhere(problem: str, types: set[ir.DataType], until: Version | None = None) -> list[Fault]:
     return [
-        Fault(PORT, f"an input or output {problem}", test, until=until, message="type"),
-        Fault(
-            ANY,
-            f"a tensor of {{op}} {problem}",
-            lambda node: any(map(test, tensors(node))),
-            until=until,
-            message="type",
-        ),
+        Fault(PORT, f"an input or output {problem}", until=until, message="type", types=types),
+        Fault(ANY, f"a tensor of {{op}} {problem}", until=until, message="type", types=types),
     ]
 
 
+def _too_many_axes(node: ir.Node) -> bool:
+    return (rank(node.outputs[0]) or 0) > MAX_RANK
+
+
+# fmt: off
 RULE = Rule(
     "unsupported-type",
     [
-        *_anywhere("has a type that no TensorRT has", _foreign),
-        *_anywhere("has a type that came with TensorRT 10", lambda value: value.dtype in _NEWER, (10, 0)),
-        Fault("Clip Mod", "{op} works on INT8", lambda node: dtype(node) == ir.DataType.INT8),
-        Fault(ANY, "{op} has an INT8 constant, which is only for quantisation", _stray_int8_constant, since=(10, 0)),
+        *_anywhere("has a type that no TensorRT has", set(ir.DataType) - _KNOWN - _NEWER),
+        *_anywhere("has a type that came with TensorRT 10", _NEWER, (10, 0)),
+        Fault("Clip Mod", "{op} works on INT8", types={ir.DataType.INT8}),
+        Fault(ANY, "{op} has an INT8 constant, which is only for quantisation", _stray_int8_constant, since=(10, 0),
+              types={ir.DataType.INT8}),
         Fault("DequantizeLinear", "{op} reads an odd number of 4-bit values", _odd_nibbles),
-        *_anywhere("has a type that is only for quantisation", _stray_quantized),
-        Fault(
-            ANY, "{op} makes more than 8 axes", lambda node: any((rank(out) or 0) > MAX_RANK for out in node.outputs)
-        ),
+        Fault(ANY, "{op} works on a type that is only for quantisation",
+              lambda node: any(map(_stray_quantized, tensors(node))), types=_QUANTIZED),
+        Fault("Reshape Unsqueeze Expand Gather Transpose", "{op} makes more than 8 axes", _too_many_axes),
     ],
 )
+# fmt: on
