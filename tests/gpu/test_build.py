@@ -54,9 +54,9 @@ def run(*words, limit_mb=None):
     return process.returncode, text, max([b[1] - a[1] for a, b in zip(lines, lines[1:])], default=0)
 
 
-def test_under_a_limit_that_kills_a_plain_build_it_ends_well(bundle):
+def test_under_a_limit_that_kills_a_plain_build_it_ends_well(built, bundle):
     plain = (plain_build.__file__, bundle / "model.onnx")
-    limit = int(run(*plain)[1].split()[-1]) * 3 // 4
+    limit = json.loads(next(built.glob("engines/fp32-*.json")).read_text())["peak_mb"] * 3 // 4
     assert run(*plain, limit_mb=limit)[0] == -signal.SIGKILL
     status, text, silence = run(bundle / "trtfit.pyz", "build", "--precision", "fp32", limit_mb=limit)
     print("limit {} MB, status {}, longest silence {:.1f} s".format(limit, status, silence))

@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import resource
 import sys
 
 
@@ -18,7 +17,6 @@ def main(path):
     if explicit is not None:
         config.set_tactic_sources(0)  # the GPU tests' TensorRT comes without cuDNN and cuBLAS
     assert builder.build_serialized_network(network, config) is not None
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, flush=True)  # its peak, in MB
 
 
 if __name__ == "__main__":

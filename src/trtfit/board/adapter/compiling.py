@@ -1,8 +1,9 @@
 """Turns an ONNX file into a serialised engine. TensorRT may abort in here, so only a child process calls it."""
 
+import contextlib
 import os
 from pathlib import Path
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from ..errors import Refused
 from . import describe
@@ -56,11 +57,11 @@ class Compiler:
         self._callbacks: List[Any] = []  # not every binding keeps these alive
 
     def parse(self, graph: Path) -> None:
-        os.chdir(str(graph.parent))  # the bindings cannot take every folder's name, and must find weights kept apart
-        if hasattr(self._parser, "parse_from_file") and _is_ascii(graph.name):
-            parsed = self._parser.parse_from_file(graph.name)
-        else:
-            parsed = self._parser.parse(graph.read_bytes())
+        with _inside(graph.parent):  # the bindings cannot take every folder's name, and must find weights kept apart
+            if hasattr(self._parser, "parse_from_file") and _is_ascii(graph.name):
+                parsed = self._parser.parse_from_file(graph.name)
+            else:
+                parsed = self._parser.parse(Path(graph.name).read_bytes())
         if not parsed:
             errors = [self._parser.get_error(index) for index in range(self._parser.num_errors)]
             raise Refused("\n".join(error.desc() for error in errors[:5]) or "the parser gave no reason")
@@ -174,6 +175,17 @@ class Compiler:
 def loads(trt: Any, logger: Any, plan: bytes) -> bool:
     runtime = trt.Runtime(logger)
     return runtime.deserialize_cuda_engine(plan) is not None
+
+
+@contextlib.contextmanager
+def _inside(folder: Path) -> Iterator[None]:
+    before = os.open(".", os.O_PATH)
+    try:
+        os.chdir(str(folder))
+        yield
+    finally:
+        os.fchdir(before)
+        os.close(before)
 
 
 def _is_ascii(path: str) -> bool:
