@@ -1,0 +1,72 @@
+"""What users' programs and stored bundles rely on. These lists only ever grow."""
+
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+from support.answers import assert_same
+
+import trtfit
+from trtfit.board import manifest as manifests
+from trtfit.board.bundle import PROBE, open_bundle
+from trtfit.board.nms import to_detections
+from trtfit.board.probe import load_probe
+from trtfit.cli import main
+
+FORMAT_1 = Path(__file__).parent / "data" / "format-1"
+ARGUMENTS = {
+    "convert": "model output target board consumer nms images labels size batch precision max_loss score_threshold "
+    "iou_threshold weights head channels mean std fit fill best_class_only",
+    "build": "bundle_or_onnx precision nms batch size dla memory_mb rebuild",
+    "load": "bundle backend precision threshold",
+    "Detection": "box score class_id label",
+}
+FLAGS = {
+    "demo": "--output --target",
+    "check": "--target --json",
+    "convert": "--output --target --board --for --nms --images --labels --size --batch --precision --max-loss "
+    "--score-threshold --iou-threshold --weights --head --channels --mean --std --fit --fill --best-class --every-class",
+    "eval": "--annotations --images --original --detections --backend --precision --threshold --limit --json",
+    "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
+    "run": "--backend --precision --threshold --json --draw --frames",
+    "bench": "--backend --precision --threshold --size --seconds --json",
+    "targets": "",
+    "explain": "",
+    "doctor": "",
+}
+
+
+def test_the_public_names():
+    assert set(trtfit.__all__) == {*ARGUMENTS, "TrtfitError", "BadInput", "Refused", "__version__"}
+    assert (trtfit.Refused.exit_code, trtfit.BadInput.exit_code) == (1, 2)
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_the_public_arguments(name):
+    assert list(inspect.signature(getattr(trtfit, name)).parameters) == ARGUMENTS[name].split()
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_the_flags(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert {"--help", *FLAGS[command].split()} <= set(capsys.readouterr().out.replace(",", " ").split())
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    return len(whole) == len(part) and all(map(holds, whole, part)) if isinstance(part, list) else whole == part
+
+
+def test_a_bundle_of_format_1_opens_whole_and_gives_its_recorded_answers():
+    bundle = open_bundle(FORMAT_1)
+    stored = json.loads((FORMAT_1 / "manifest.json").read_text())
+    assert stored.pop("format") == 1 and holds(json.loads(manifests.dumps(bundle.manifest)), stored)
+    for name in stored["hashes"]:
+        bundle.checked(name)
+    probe, manifest = load_probe(bundle.checked(PROBE)), bundle.manifest
+    expected = to_detections(probe.detections, manifest.input, manifest.classes, *probe.picture.shape[1::-1])
+    assert expected
+    assert_same(trtfit.load(FORMAT_1, backend="onnxruntime")(probe.picture), expected)
