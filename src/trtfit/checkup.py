@@ -104,8 +104,8 @@ class _Patient:
             return findings, Forecast(False, "it cannot run a plugin to verify it. Give it the export without plugins.")
         try:
             return findings, self._trial(tensorrt, findings)
-        except BadInput as error:
-            return findings, Forecast(None, str(error))
+        except TrtfitError as error:  # with an open size, that may be the fault of the size that was tried
+            return findings, Forecast(None if sizing.needs_size(self._model) else False, str(error))
 
     def _trial(self, tensorrt: TensorRT, findings: list[Finding]) -> Forecast:
         """Repairs a copy, without verifying it."""

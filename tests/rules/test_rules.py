@@ -194,3 +194,11 @@ def test_the_parser_messages_and_the_rules_refer_to_each_other():
 def test_the_manual_is_up_to_date():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "rules_page.py"))
     assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run tools/rules_page.py"
+
+
+def test_a_repair_that_needs_a_huge_table_is_refused():
+    text = (
+        "(float[30000,30000] x, float[1] u) => (float[30000,30000] y) <int64[1,2] i = {0,5}> { y = ScatterND(x, i, u) }"
+    )
+    with pytest.raises(Refused, match="a table of more than"):
+        rules.repair(fold(parse(13, text)), OLDEST)

@@ -63,8 +63,8 @@ def _print_report(report: "Report", model: Path) -> None:
         say(f"    convert:  {_REPAIRS[report.forecast.repair(finding)]}")
     say(f"\n{_verdict(report)}")
     forecast, command = report.forecast, _next_command(report, model)
-    if not forecast.converts and (report.verdict == "blocked" or forecast.converts is None):
-        lead = "`convert` refuses it:" if forecast.converts is False else "What `convert` can do is unknown:"
+    if not forecast.converts and report.verdict == "blocked":
+        lead = "`convert` refuses:" if forecast.converts is False else "What `convert` can do is unknown:"
         say("\n  ".join([lead, *forecast.text.splitlines()]) if "\n" in forecast.text else f"{lead} {forecast.text}")
     elif report.verdict == "blocked":
         say(f"`convert` cures every blocker{': ' + forecast.text if forecast.text else '.'}")

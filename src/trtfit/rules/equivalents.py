@@ -10,7 +10,17 @@ from onnx_ir.passes.common import InlinePass
 from ..graph.edit import constant, operand, subgraphs
 from ..graph.fold import fold
 from .indexing import from_start
-from .reading import attribute, needed_rank, needed_setting, needed_shape, needed_size, opset, schema, source
+from .reading import (
+    attribute,
+    needed_rank,
+    needed_setting,
+    needed_shape,
+    needed_size,
+    opset,
+    schema,
+    source,
+    table_size,
+)
 from .rule import Cannot, Results
 from .writer import Writer
 
@@ -64,14 +74,16 @@ def _cumulative_sum(node: ir.Node, write: Writer) -> ir.Value:
 
 def _triangle(node: ir.Node, write: Writer) -> ir.Value:
     data = source(node)
-    above = np.arange(needed_size(data, -1)) - np.arange(needed_size(data, -2))[:, None]
+    rows, columns = needed_size(data, -2), needed_size(data, -1)
+    table_size(rows, columns)
+    above = np.arange(columns) - np.arange(rows)[:, None]
     k = (needed_setting(node, "k", 1) or [0])[0]
     return write.op("Where", above >= k if attribute(node, "upper", 1) else above <= k, data, 0)
 
 
 def _marks(write: Writer, indices: ir.Value, depth: int, axis: int) -> ir.Value:
     """True where the place along `axis` is the index. The indices have size 1 there."""
-    places = np.arange(depth).reshape((-1,) + (1,) * (needed_rank(indices) - axis - 1))
+    places = np.arange(table_size(depth)).reshape((-1,) + (1,) * (needed_rank(indices) - axis - 1))
     return write.op("Equal", indices, write.like(indices, places))
 
 

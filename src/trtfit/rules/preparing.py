@@ -42,7 +42,7 @@ def _malformed(node: ir.Node) -> str | None:
         return "it lacks an input or an output"
     for name, (required, kind) in _attributes(node.op_type, opset(node)).items():
         given = node.attributes.get(name)
-        if required if given is None else given.type != kind:
+        if required if given is None else given.type.name != kind:
             return f"its attribute '{name}' is missing or has the wrong type"
     if node.op_type == "Loop" and len(node.attributes["body"].value.inputs) != max(len(node.inputs), 2):
         return "its body has another number of inputs"
@@ -50,10 +50,10 @@ def _malformed(node: ir.Node) -> str | None:
 
 
 @cache
-def _attributes(op: str, version: int) -> dict[str, tuple[bool, int]]:
+def _attributes(op: str, version: int) -> dict[str, tuple[bool, str]]:
     definition = schema(op, version)
     formals = definition.attributes if definition else {}
-    return {name: (formal.required, formal.type.value) for name, formal in formals.items()}
+    return {name: (formal.required, str(formal.type).rpartition(".")[2]) for name, formal in formals.items()}
 
 
 def inlined(model: ir.Model) -> ir.Model:

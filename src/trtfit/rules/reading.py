@@ -1,5 +1,6 @@
 """Questions about a node, whichever opset spells it. `stamp` must have been run on its model."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ import onnx_ir as ir
 from ..graph.edit import constant, operand, static_shape
 from .rule import Cannot
 
+MAX_TABLE = 2**24
 INTEGERS = (ir.DataType.INT32, ir.DataType.INT64)
 FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE, ir.DataType.BFLOAT16)
 REDUCTIONS = (
@@ -126,6 +128,13 @@ def needed_size(value: ir.Value, axis: int) -> int:
     if length is None:
         raise Cannot(f"the size of '{value.name}' along axis {axis} depends on the data")
     return length
+
+
+def table_size(*sizes: int) -> int:
+    """The elements of a table of indices or marks that a repair is about to make."""
+    if math.prod(sizes) > MAX_TABLE:
+        raise Cannot(f"that would take a table of more than {MAX_TABLE} entries")
+    return math.prod(sizes)
 
 
 def used(node: ir.Node, index: int) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from ..reading import computed, given, needed_shape, opset, setting, source, used
+from ..reading import computed, given, needed_shape, opset, setting, source, table_size, used
 from ..rule import Cannot, Fault, Rule
 from ..writer import Writer
 
@@ -18,7 +18,8 @@ def repair(node: ir.Node, write: Writer) -> list[ir.Value | None]:
         raise Cannot("it drops values at random; export the model in inference mode")
     if not used(node, 1):
         return [data]
-    return [data, write.constant(write.like(node.outputs[1], np.ones(needed_shape(data))))]
+    shape = needed_shape(data)
+    return [data, write.constant(write.like(node.outputs[1], np.ones(table_size(*shape), bool).reshape(shape)))]
 
 
 # fmt: off

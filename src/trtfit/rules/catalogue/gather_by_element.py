@@ -10,7 +10,7 @@ import onnx_ir as ir
 from ...graph.edit import constant, operand
 from ..indexing import from_start
 from ..operators import missing
-from ..reading import attribute, dynamic, needed_shape, source
+from ..reading import attribute, dynamic, needed_shape, source, table_size
 from ..rule import Cannot, Fault, Rule
 from ..writer import Writer
 
@@ -27,6 +27,7 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
         columns = {batch + number: _column(write, indices, number) for number in range(depth)}
     if axes > len(shape) or not columns:
         raise Cannot("its indices do not fit its data")
+    table_size(*(picks[axis] for axis in fixed))
     strides = [math.prod(shape[axis + 1 : axes]) for axis in range(axes)]
     places = np.indices(picks, sparse=True)
     offset = sum((places[axis] * strides[axis] for axis in fixed), np.zeros((), np.int64))

@@ -19,6 +19,7 @@ from ..reading import (
     redefined,
     setting,
     source,
+    table_size,
 )
 from ..rule import Cannot, Fault, Kind, Rule
 from ..writer import Writer
@@ -80,6 +81,7 @@ def _by_index(
     length = needed_size(data, axis)
     if not length or mode not in ("constant", "edge", "reflect", "wrap") or sum(pads) > 2**20:
         raise Cannot("it pads an empty tensor, or in a mode or by a size that makes no sense")
+    table_size(length)
     indices = np.pad(np.arange(length), pads, "edge" if mode == "constant" else mode)  # type: ignore[call-overload]
     result = write.take(data, axis, indices)
     if mode != "constant":

@@ -20,6 +20,7 @@ from ..reading import (
     redefined,
     setting,
     source,
+    table_size,
 )
 from ..rule import Cannot, Fault, Kind, Rule
 from ..writer import Writer
@@ -160,7 +161,7 @@ def _respelled(node: ir.Node, write: Writer) -> ir.Value:
 
 
 def _repeats(axis: Axis, indices: np.ndarray) -> bool:
-    return np.array_equal(indices[0], np.repeat(np.arange(axis.old), axis.new // axis.old))
+    return np.array_equal(indices[0], np.repeat(np.arange(table_size(axis.old)), axis.new // axis.old))
 
 
 def _layer(

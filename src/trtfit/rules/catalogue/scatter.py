@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ...graph.edit import constant
 from ..operators import missing
-from ..reading import attribute, needed_shape, source
+from ..reading import attribute, needed_shape, source, table_size
 from ..rule import ONLY_RTX, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
@@ -27,6 +27,7 @@ def _places(node: ir.Node, shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
         coordinates = list(np.indices(indices.shape))
         coordinates[attribute(node, "axis", 0)] = indices
     leading = shape[: len(coordinates)]
+    table_size(*leading)
     if any(((part < -length) | (part >= length)).any() for part, length in zip(coordinates, leading, strict=True)):
         raise Cannot("its indices lie outside its data")
     return np.ravel_multi_index(tuple(coordinates), leading, mode="wrap").ravel(), len(leading)

@@ -10,7 +10,18 @@ import onnx_ir as ir
 from ...graph.builder import integers
 from ...graph.edit import operand
 from ...targets.tensorrt import LINES
-from ..reading import attribute, needed_rank, needed_setting, needed_shape, needed_size, rank, setting, size, source
+from ..reading import (
+    attribute,
+    needed_rank,
+    needed_setting,
+    needed_shape,
+    needed_size,
+    rank,
+    setting,
+    size,
+    source,
+    table_size,
+)
 from ..rule import Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
@@ -71,7 +82,7 @@ def _arg(node: ir.Node, write: Writer) -> ir.Value:
     axis, data = _axis(node), source(node)
     from_end = attribute(node, "select_last_index", 0)
     if from_end:
-        data = write.take(data, axis, np.arange(needed_size(data, axis))[::-1])
+        data = write.take(data, axis, np.arange(table_size(needed_size(data, axis)))[::-1])
     index = write.op(node.op_type, write.swap_with_last(data, axis), axis=needed_rank(data) - 1)
     index = write.swap_with_last(index, axis)
     index = write.op("Sub", needed_size(data, axis) - 1, index) if from_end else index
