@@ -18,9 +18,10 @@ class Chosen(NamedTuple):
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of boxes [..., 4], broadcast. An empty box overlaps nothing."""
-    sides = np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2]), 0)
-    shared = sides[..., 0] * sides[..., 1]
-    return shared / np.maximum(_area(first) + _area(second) - shared, 1e-30)
+    with np.errstate(over="ignore", invalid="ignore"):  # a decoder's exp() can make a box infinite
+        sides = np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2]), 0)
+        shared = sides[..., 0] * sides[..., 1]
+        return shared / np.maximum(_area(first) + _area(second) - shared, 1e-30)
 
 
 def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Chosen:

@@ -19,7 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--for", dest="consumer", metavar="CONSUMER", help="jetson-inference, deepstream, triton or frigate")
     add("--nms", choices=("efficient", "batched", "plain", "none"), help="default: the target's best")
     add("--images", type=Path, metavar="DIR", help="your own pictures, to verify on and to calibrate INT8 with")
-    add("--labels", type=Path, metavar="FILE", help=".pbtxt, .names, .txt or JSON (default: the one beside the model)")
+    add(
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help=".pbtxt, .names, .txt, JSON or YAML (default: the one beside the model)",
+    )
     add("--size", type=_size, metavar="WxH", help="for a model that takes any size")
     add("--batch", type=_batch, metavar="N", help="N, or MIN:OPT:MAX for a dynamic batch (default: 1)")
     add(
@@ -40,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     unstated = parser.add_argument_group("what a model file may not state (default: its metadata, else its family's)")
     add = unstated.add_argument
-    add("--head", help="the family, where the outputs fit more than one")
+    add("--head", help="the family, such as yolov8 or yolox, where the outputs fit several; none keeps them raw")
     add("--channels", type=str.lower, choices=("rgb", "bgr"))
     add("--mean", type=_triple, metavar="A,B,C", help="the network takes (pixel - mean) / std, with pixels in 0..255")
     add("--std", type=_triple, metavar="A,B,C")

@@ -75,8 +75,9 @@ def _best_candidates(
 
 def _overlapping(build: Builder, boxes: ir.Value, count: int, threshold: float) -> ir.Value:
     """[B, K, K]: 1 where two boxes' IoU is above the threshold."""
-    # In these units areas neither vanish nor overflow, even where a consumer builds all of it in FP16.
-    boxes = build.op("Mul", build.clip(boxes, -4, 5), 16.0)
+    # One infinite box would turn every sum into NaN. The factor keeps small areas above FP16's floor, for a consumer
+    # that builds all of it in FP16.
+    boxes = build.op("Mul", build.clip(boxes, -1e15, 1e15), 16.0)
     x1, y1, x2, y2 = (build.slice(boxes, 2, index, index + 1) for index in range(4))
 
     def pairwise(op_type: str, column: ir.Value) -> ir.Value:
