@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -50,17 +51,23 @@ def entrants(folder, engines, frames):
         buffer[:] = frame[..., ::-1]
     found = {
         FLOOR: (contestants.Floor(engines["trunk.onnx"].read_bytes(), planes), frames),
-        "(b) OpenCV + Polygraphy": (contestants.WithPolygraphy(plan, manifest), frames),
         "(c) OpenCV + pinned buffers": (contestants.WithPinnedBuffers(plan, manifest), frames),
         ARRAY: (lambda frame: detector(frame[..., ::-1]), frames),
         BUFFER: (detector, buffers),
     }
-    for preprocessor in ("cuda", "trt") if "trtutils.onnx" in engines else ():
+    peers = {"(b) OpenCV + Polygraphy": partial(contestants.WithPolygraphy, plan, manifest)}
+    for kind in ("cuda", "trt") if "trtutils.onnx" in engines else ():
+        peers[f"(d) trtutils, {kind} preprocessor"] = partial(
+            contestants.with_trtutils, engines["trtutils.onnx"], manifest, kind
+        )
+    for name, make in peers.items():
         try:
-            peer = contestants.with_trtutils(engines["trtutils.onnx"], manifest, preprocessor)
-            found[f"(d) trtutils, {preprocessor} preprocessor"] = peer, frames
+            peer = make()
+            peer(frames[0])
         except Exception as error:
-            print(f"trtutils with its {preprocessor} preprocessor does not run here: {error!r}")
+            print(f"{name} does not run here: {error!r}")
+        else:
+            found[name] = peer, frames
     for form in set(OTHER_FORMS) & set(engines):
         found[f"{BUFFER}, {form} NMS"] = trtfit.load(folder / form, backend="tensorrt", precision="fp16"), buffers
     return dict(sorted(found.items())), manifest.selection.score_threshold

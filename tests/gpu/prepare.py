@@ -22,6 +22,7 @@ FORMS = ("efficient", "batched", "plain", "none")
 BUNDLES = {
     **{"sample-" + form: (SAMPLE, {"nms": form}) for form in FORMS},
     "sample-logits": (SAMPLE, {"nms": "efficient", "target": "jetpack-4.6.1"}),
+    "sample-deepstream": (SAMPLE, {"consumer": "deepstream"}),
     **{"ranged-" + form: (SAMPLE, {"nms": form, "batch": (1, 2, 4)}) for form in FORMS},
     "triple-batched": (SAMPLE, {"nms": "batched", "batch": 3, "target": "trt-7.1"}),
     **{"pedestrian-" + form: (PEDESTRIAN, {"nms": form}) for form in FORMS},
