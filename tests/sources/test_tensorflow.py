@@ -144,6 +144,21 @@ def test_bicubic_resizing_is_tensorflows(tmp_path, half_pixel):
     np.testing.assert_allclose(*both_answers(path), atol=2e-3)
 
 
+def test_padded_nms_converts(tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec(PIXELS.shape)])
+    def serve(pixels):
+        centres, scores = tf.reshape(pixels[..., :2], [-1, 2]), tf.reshape(pixels[..., 2], [-1])
+        boxes = tf.concat([centres, centres + 0.3], axis=1)
+        limits = map(tf.constant, (40, 0.3, 0.2))
+        flags = {"sorted_input": tf.constant(False), "canonicalized_coordinates": tf.constant(False)}
+        return {"kept": tf.image.non_max_suppression_padded(boxes, scores, *limits, True, **flags)[0]}
+
+    tf.saved_model.save(tf.Module(), str(tmp_path), serve)
+    from_tensorflow, from_onnx = both_answers(tmp_path / "saved_model.pb")
+    assert 5 < np.count_nonzero(from_tensorflow) < 40
+    np.testing.assert_array_equal(from_onnx, from_tensorflow)
+
+
 def test_a_graph_cannot_write_files(tmp_path):
     @tf.function
     def network(pixels):

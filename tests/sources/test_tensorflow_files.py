@@ -110,7 +110,7 @@ def test_what_cannot_be_converted_is_told_why(tmp_path, files, given, words):
 
 def test_a_missing_extra_gets_its_install_command(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    assert 'pip install "trtfit[tensorflow]"' in refusal(ARCHIVE)
+    assert 'pip install ".[tensorflow]"' in refusal(ARCHIVE)
 
 
 def test_only_ordinary_wanted_files_are_unpacked(tmp_path):

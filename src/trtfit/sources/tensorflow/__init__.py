@@ -79,8 +79,5 @@ def _wrapped(lifted: Lifted, both: Both) -> Lifted:
         claim = Claim("assumed", "tf2onnx's translation: TensorFlow's tensors for it could not be found")
         return replace(lifted, claims=(*lifted.claims, claim))
     how = ", with its channels-first layers transposed to run on a CPU" if both.converted.transposed else ""
-    if original.approximate:
-        how += ", within 3%, since its bicubic resize rounds the weights"
-    status = "approximate" if original.approximate else "proved"
-    claim = Claim(status, f"translation to ONNX: {original.compared} as in {both.runtime}{how}")
+    claim = Claim("proved", f"translation to ONNX: {original.compared} as in {both.runtime}{how}")
     return replace(lifted, original=original, claims=(*lifted.claims, claim))

@@ -37,8 +37,8 @@ def require_extra() -> None:
     # A mere folder of that name is found too, but has no origin.
     if missing := [name for name, spec in specs.items() if spec is None or spec.origin is None]:
         raise BadInput(
-            f"reading TensorFlow files needs packages that are not installed ({', '.join(missing)}). Install them "
-            'with:\n    pip install "trtfit[tensorflow]"'
+            f"reading TensorFlow files needs packages that are not installed ({', '.join(missing)}). In trtfit's "
+            'folder, run:\n    pip install ".[tensorflow]"'
         )
 
 

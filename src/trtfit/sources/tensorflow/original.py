@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ...board.errors import Refused
 from ...board.nms import Chosen
-from ...board.preprocess import normalise, place, prepare, window
+from ...board.preprocess import normalise, prepare, window
 from ...detector import Answer
 from ...graph.evaluate import Session
 from ..lifted import Lifted
@@ -16,7 +16,6 @@ from .child import Child
 from .messages import DETECTIONS, Converted, Run
 
 _TOLERANCE = 2e-3  # of a value's size plus its tensor's spread
-_BICUBIC_TOLERANCE = 3e-2  # TensorFlow takes its cubic weights from a table of 1024 steps, and ONNX computes them
 
 
 class Both:
@@ -39,7 +38,7 @@ class Both:
         session = Session(self.proto)
         for feeds in cases:
             expected = self.run(feeds, (self.converted.outputs[name] for name in session.outputs))
-            _agree(session.outputs, expected, session(feeds), _TOLERANCE)
+            _agree(session.outputs, expected, session(feeds))
 
     def noise(self, size: tuple[int, int] | None) -> dict[str, np.ndarray] | None:
         """Inputs for a model of unknown purpose; None if they cannot be guessed."""
@@ -71,7 +70,6 @@ class TensorFlowOriginal:
         self._ends = ends if both.converted.tensors.issuperset(ends) else []
         self._detections = [both.converted.outputs[name] for name in DETECTIONS if name in both.converted.outputs]
         self._holds_nms = lifted.rehearse is not None
-        self.approximate = self._holds_nms and lifted.detector.input.interpolation == "bicubic"
 
     @property
     def compared(self) -> str | None:
@@ -83,23 +81,15 @@ class TensorFlowOriginal:
 
     @property
     def _has_detections(self) -> bool:
-        return len(self._detections) == len(DETECTIONS) and not self.approximate
+        return len(self._detections) == len(DETECTIONS)
 
     def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
-        answers = self._lifted.original.answer(list(map(self._for_onnx, pictures)))
+        answers = self._lifted.original.answer(pictures)
         if not self._holds_nms:
             self._both.compare({self._input.name: self._network_input(picture)} for picture in pictures)
             return answers
         trunk = Session(self._lifted.detector.trunk)
         return [self._detect(picture, answer, trunk) for picture, answer in zip(pictures, answers, strict=True)]
-
-    def _for_onnx(self, picture: np.ndarray) -> np.ndarray:
-        """On the edge between two pixels, ONNX Runtime's nearest is not TensorFlow's, so it is spared the resizing."""
-        spec = self._lifted.detector.input
-        if not (self._holds_nms and self._ends and spec.interpolation == "nearest" and self.picture_size is None):
-            return picture
-        placed = place(spec, picture.shape[1], picture.shape[0])
-        return prepare(spec, picture)[:, : placed.height, : placed.width].transpose(1, 2, 0).astype(np.uint8)
 
     def _detect(self, picture: np.ndarray, answer: Answer, trunk: Session) -> Answer:
         detector = self._lifted.detector
@@ -109,7 +99,7 @@ class TensorFlowOriginal:
             planes = normalise(detector.input, prepare(detector.input, picture))[None]
             found = trunk({detector.trunk.graph.inputs[0].name or "": planes})
             expected = [output[:1] for output in outputs[: len(self._ends)]]
-            _agree(self._ends, expected, found, _BICUBIC_TOLERANCE if self.approximate else _TOLERANCE)
+            _agree(self._ends, expected, found)
         if not self._has_detections:
             return answer
         boxes, scores, ids, count = (output[0] for output in outputs[len(self._ends) :])
@@ -131,7 +121,7 @@ class TensorFlowOriginal:
         return int(sides[axis].dim_value) if axis < len(sides) else 0
 
 
-def _agree(names: Sequence[str], expected: Sequence[np.ndarray], found: Sequence[np.ndarray], tolerance: float) -> None:
+def _agree(names: Sequence[str], expected: Sequence[np.ndarray], found: Sequence[np.ndarray]) -> None:
     for name, wanted, got in zip(names, expected, found, strict=True):
         wanted, got = np.asarray(wanted, np.float64), np.asarray(got, np.float64)
         if wanted.shape != got.shape:
@@ -140,7 +130,7 @@ def _agree(names: Sequence[str], expected: Sequence[np.ndarray], found: Sequence
             # By column, so that boxes in pixels do not lend their tolerance to the scores beside them.
             rows = np.nan_to_num(wanted, posinf=0, neginf=0).reshape(-1, wanted.shape[-1] if wanted.ndim else 1)
             spread = np.abs(rows).mean(axis=0) if rows.size else 0
-            apart = ~np.isclose(got, wanted, tolerance, tolerance * spread + 1e-4, equal_nan=True)
+            apart = ~np.isclose(got, wanted, _TOLERANCE, _TOLERANCE * spread + 1e-4, equal_nan=True)
             if not apart.any():
                 continue
             place = tuple(np.argwhere(apart)[0].tolist())

@@ -18,6 +18,7 @@ from ..locate import EXPORT
 from ..messages import DETECTIONS
 from . import gist
 from .graphs import node_name, prune, upstream
+from .padded_nms import with_plain_nms
 from .screening import refuse_side_effects
 
 _Proto = TypeVar("_Proto", bound=Message)
@@ -29,6 +30,7 @@ class Frozen(NamedTuple):
     graph: GraphDef
     inputs: dict[str, str]  # the tensor for each name that users know
     outputs: dict[str, str]
+    simpler: GraphDef | None = None  # an equivalent to convert instead; `graph` stays the one to verify against
 
 
 def read_frozen_graph(path: Path) -> Frozen:
@@ -59,11 +61,16 @@ def read_saved_model(path: Path, stage: Callable[[str], None]) -> Frozen:
     outputs = {name: tensor.name for name, tensor in sorted(signature.outputs.items())}
     graph = prune(meta.graph_def, outputs.values())
     refuse_side_effects(graph)
-    graph = _inlined(graph, [*inputs.values(), *outputs.values()])
-    if any(node.op in _VARIABLES for node in graph.node):
-        stage("freezing the weights")
-        graph = _with_weights(graph, meta, path.parent, list(outputs.values()))
-    return Frozen(prune(graph, outputs.values()), inputs, outputs)
+
+    def freeze(graph: GraphDef) -> GraphDef:
+        graph = _inlined(graph, [*inputs.values(), *outputs.values()])
+        if any(node.op in _VARIABLES for node in graph.node):
+            graph = _with_weights(graph, meta, path.parent, list(outputs.values()))
+        return prune(graph, outputs.values())
+
+    stage("freezing the weights")
+    simpler = with_plain_nms(graph)
+    return Frozen(freeze(graph), inputs, outputs, freeze(simpler) if simpler else None)
 
 
 def _parse(kind: type[_Proto], path: Path) -> _Proto:

@@ -25,7 +25,7 @@ class Model:
         refuse_other_families(frozen.graph, frozen.outputs)
         if all(name in frozen.outputs for name in DETECTIONS):  # the others only slow the conversion down
             outputs = {name: frozen.outputs[name] for name in DETECTIONS}
-            frozen = Frozen(prune(frozen.graph, outputs.values()), frozen.inputs, outputs)
+            frozen = frozen._replace(graph=prune(frozen.graph, outputs.values()), outputs=outputs)
 
         stage(f"converting {len(frozen.graph.node):,} operators to ONNX")
         onnx.save(_to_onnx(frozen), request.onnx)
@@ -46,13 +46,14 @@ class Model:
 def _to_onnx(frozen: Frozen) -> onnx.ModelProto:
     inputs, outputs = list(frozen.inputs.values()), list(frozen.outputs.values())
     names = {tensor: name for name, tensor in (frozen.inputs | frozen.outputs).items()}
-    for node in frozen.graph.node:
+    source = prune(frozen.simpler, outputs) if frozen.simpler else frozen.graph
+    for node in source.node:
         if node.op == "PlaceholderWithDefault" and node.name + ":0" not in inputs:  # such as is_training
             node.op = "Identity"
             node.attr["T"].CopyFrom(node.attr["dtype"])
             del node.attr["dtype"], node.attr["shape"]
     with tf.Graph().as_default():
-        folded = tf_loader.tf_optimize(inputs, outputs, frozen.graph)
+        folded = tf_loader.tf_optimize(inputs, outputs, source)
 
     def translate(guarded: bool) -> onnx.ModelProto:
         with tf.Graph().as_default() as graph:
