@@ -44,6 +44,8 @@ REPAIRED = [
     ("top-k-form", WRONG, "8.5", 11, "(float[9] x) => (float[2] y) <int64[1] k = {2}> { y, i = TopK<largest=0>(x, k) }"),
     ("float-range", REFUSED, "8.4", 11, """(float[5] x) => (float[5] y) <float a = {0}, float d = {1}>
         { n = Size(x) f = Cast<to=1>(n) r = Range(a, f, d) y = Mul(x, r) }"""),
+    ("shape-range", WRONG, "10.0", 15, "(float[2,3,4] x) => (int64[1] y) { y = Shape<start=-1>(x) }"),
+    ("slice-axes", REFUSED, "11.0", 13, "(float[4,3] x) => (float[2,3] y) <int64[1] a = {1}, int64[1] b = {3}> { y = Slice(x, a, b) }"),
     ("mod", REFUSED, "8.5", 13, "(int32[9] x) => (int32[9] y) <int32 c = {3}> { y = Mod(x, c) }"),
     ("scatter", REFUSED, "8.2", 11, """(float[4] x, float[2] u) => (float[4] y) <int64[2,1] i = {3,0}>
         { y = ScatterND(x, i, u) }"""),
@@ -79,6 +81,7 @@ HARMLESS = [
     (13, "(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=-1>(x) }"),
     (13, "(float[2,3,1] x) => (float[2,3,1] y) { y = Softmax<axis=1>(x) }"),
     (13, "(float[6] x) => (float[3] y, float[3] z) <int64[2] s = {3,3}> { y, z = Split(x, s) }"),
+    (18, "(float[1,3] x) => (float[1,1] y) <int64[1] a = {1}> { y = ReduceMean(x, a) }"),
     (18, "(float[2,3] x) => (float[1,1] y) <int64[2] a = {0,1}> { y = ReduceMax(x, a) }"),
     (11, "(float[1,1,3,3] x) => (float[1,1,5,5] y) <int64[8] p = {0,0,1,1,0,0,1,1}> { y = Pad(x, p) }"),
     (11, "(float[9] x) => (float[2] y) <int64[1] k = {2}> { v, i = TopK(x, k) y = Gather(x, i) }"),

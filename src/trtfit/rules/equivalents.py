@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from ..graph.edit import constant, operand, subgraphs
+from ..graph.edit import constant, operand, static_shape, subgraphs
 from ..graph.fold import fold
 from .indexing import from_start
 from .reading import (
@@ -192,7 +192,10 @@ def _by_function(node: ir.Node, write: Writer) -> Sequence[ir.Value | None]:
     )
     model = ir.Model(graph, ir_version=10, functions=[function])
     InlinePass()(model)
-    results = iter(splice(write, fold(model).graph, list(free), model.opset_imports[""]))
+    body = fold(model).graph
+    if all(static_shape(value) is not None for value in free) and None in map(static_shape, body.outputs):
+        raise Cannot("the shape of its result depends on the data")
+    results = iter(splice(write, body, list(free), model.opset_imports[""]))
     return [next(results) if old.name else None for old in node.outputs]
 
 

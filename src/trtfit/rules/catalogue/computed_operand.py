@@ -4,8 +4,9 @@ Exporters derive them from shapes, so fixing the input's size and folding remove
 from dataclasses import replace
 
 from ...board.jetson import Version
-from ..reading import REDUCTIONS, computed, opset
+from ..reading import computed, opset
 from ..rule import Fault, Rule
+from .reduce_axes import OTHERS, SUMS
 
 
 def _fault(
@@ -29,7 +30,8 @@ RULE = Rule(
         _fault("Squeeze", "axes are", (1,), (10, 10), "squeeze-axes", since=(8, 0)),
         _fault("Unsqueeze", "axes are", (1,), (10, 10), "unsqueeze-axes", since=(8, 0)),
         _fault("Split", "sizes are", (1,), (8, 2), "split", since=(8, 0)),
-        _fault(REDUCTIONS, "axes are", (1,), None, "reduce-axes", since=(8, 0)),
+        _fault(SUMS, "axes are", (1,), None, "reduce-axes", since=(8, 0)),
+        _fault(OTHERS, "axes are", (1,), None, "reduce-axes", since=(10, 0)),
         _fault("Slice", "axes are", (3,), (10, 0), "slice-axes"),
         replace(_fault("CumSum", "axis is", (1,), None, "reduce-axes", since=(8, 0)), rtx=False),
         _fault("STFT", "step or length is", (1, 3), None, None, since=(10, 10)),

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import operand
-from ..reading import attribute, computed, is_constant, made_by, needed_rank, needed_size, source
+from ..reading import attribute, computed, is_constant, made_by, needed_rank, needed_size, rank, source
 from ..rule import Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
@@ -43,6 +43,8 @@ RULE = Rule(
     [
         Fault("Conv", _KERNEL, lambda node: computed(node, 1), until=(8, 0)),
         Fault("ConvTranspose", _KERNEL, lambda node: computed(node, 1), until=(8, 2)),
+        Fault("Conv", "Conv has one spatial axis and a computed kernel",
+              lambda node: computed(node, 1) and rank(operand(node, 0)) == 3, since=(8, 0), until=(8, 6)),
         Fault("Conv", _BIAS, lambda node: computed(node, 2), until=(8, 4), message="bias"),
         Fault("ConvTranspose", _BIAS, lambda node: computed(node, 2), until=(8, 5)),
         Fault("Conv", "Conv's data is a constant", lambda node: is_constant(source(node)), until=(8, 0)),

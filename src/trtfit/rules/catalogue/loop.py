@@ -4,7 +4,7 @@
 import onnx_ir as ir
 
 from ...graph.edit import operand, static_shape
-from ..reading import is_constant, made_by, opset, rank
+from ..reading import is_constant, made_by, rank
 from ..rule import Fault, Kind, Rule
 
 
@@ -40,10 +40,9 @@ RULE = Rule(
         Fault("Loop", "Loop carries no value", lambda node: len(node.inputs) < 3, until=(8, 0)),
         Fault("Loop", "Loop's body reads the iteration counter", lambda node: _body(node).inputs[0].uses(),
               until=(8, 0)),
-        Fault("Scan", "Scan has the form of opset 8", lambda node: opset(node) < 9, rtx=False),
         Fault("Loop", "Loop's condition is ignored, so it never leaves early", _may_leave_early, Kind.WRONG,
               until=(8, 0)),
-        Fault("Loop", "whether the builder takes a Loop depends on its body", kind=Kind.UNKNOWN),
+        Fault("Loop Scan", "whether the builder takes a {op} depends on its body", kind=Kind.UNKNOWN),
     ],
 )
 # fmt: on

@@ -56,7 +56,7 @@ RULE = Rule(
         Fault("GridSample", "GridSample does not work on four axes", lambda node: _rank_outside(node, 4), since=(8, 5),
               rtx=False),
         Fault("Gemm", "Gemm does not work on two axes", lambda node: not _ranks(node) <= {2, None}),
-        Fault("MatMul", "MatMul takes a vector times a stack of matrices", _vector_times_stack, since=(10, 0)),
+        Fault("MatMul", "MatMul takes a vector times a stack of matrices", _vector_times_stack, since=(8, 5)),
         Fault("Celu", "Celu does not work on FLOAT", lambda node: dtype(node) in _HALVES, since=(10, 0)),
         Fault("Range", "Range works on 16-bit floats", lambda node: dtype(node) in _HALVES),
         Fault("LpPool LpNormalization", "{op}'s p is neither 1 nor 2",

@@ -12,7 +12,7 @@ from ..respelling import unknown_attributes
 from ..rule import ANY, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
-_READ_ANYWAY = {"allowzero", "num_outputs", "noop_with_empty_axes"}  # other rules know when these matter
+_COVERED = {"allowzero", "num_outputs", "noop_with_empty_axes", "start", "end"}  # other rules know when these matter
 
 
 def _has_old_attributes(node: ir.Node) -> bool:
@@ -20,14 +20,7 @@ def _has_old_attributes(node: ir.Node) -> bool:
     return node.op_type in ("Slice", "TopK") and opset(node) < 10
 
 
-def _is_partial_shape(node: ir.Node, version: int) -> bool:
-    return node.op_type == "Shape" and version < 15 and bool(unknown_attributes(node, version))
-
-
 def repair(node: ir.Node, write: Writer) -> Sequence[ir.Value]:
-    if _is_partial_shape(node, write.opset):
-        ends = attribute(node, "start", 0), attribute(node, "end", 2**31 - 1)
-        return [write.slice(write.op("Shape", source(node)), 0, *ends)]
     if not _has_old_attributes(node):
         raise Cannot("")
     if node.op_type == "TopK":
@@ -46,7 +39,7 @@ def _newer_attributes(highest: int) -> Fault:
     return Fault(
         ANY,
         f"{{op}} has an attribute that is newer than opset {highest}, and may not be read",
-        lambda node: opset(node) > highest and set(unknown_attributes(node, highest)) - _READ_ANYWAY,
+        lambda node: opset(node) > highest and set(unknown_attributes(node, highest)) - _COVERED,
         Kind.UNKNOWN,
         since=lines[0],
         until=next((line.version for line in LINES if line.max_opset > highest), None),
@@ -61,5 +54,5 @@ RULE = Rule(
     ],
     "rewritten in an opset that the target knows",
     repair,
-    respells=lambda node, version: _has_old_attributes(node) or _is_partial_shape(node, version),
+    respells=lambda node, version: _has_old_attributes(node),
 )

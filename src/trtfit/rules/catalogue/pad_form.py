@@ -36,6 +36,10 @@ def _padded(node: ir.Node) -> list[int]:
     return [axis - count for axis in range(count) if pads[axis] or pads[axis + count]]
 
 
+def _crops(node: ir.Node) -> bool:
+    return min(setting(node, "pads", 1) or [0]) < 0
+
+
 def _not_zeros(node: ir.Node) -> bool:
     return _mode(node) != "constant" or computed(node, 2) or any(setting(node, "value", 2) or ())
 
@@ -53,12 +57,12 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
     if len(given) != 2 * len(axes):
         raise Cannot("its pads do not fit its input")
     pads[:, axes] = np.reshape(given, (2, -1))
-    if native:
-        return write.op("Pad", data, pads.ravel(), fill or None, mode=mode)
     for axis in np.flatnonzero((pads < 0).any(axis=0)).tolist():
         start, end = np.minimum(pads[:, axis], 0).tolist()
-        data = write.slice(data, axis, -start, needed_size(data, axis) + end)
+        data = write.slice(data, axis, -start, end or 2**31 - 1)
     pads = np.maximum(pads, 0)
+    if native:
+        return write.op("Pad", data, pads.ravel(), fill or None, mode=mode)
     changed = np.flatnonzero(pads.any(axis=0)).tolist()
     if mode == "constant" and not fill and count == 4 and data.dtype in FLOATS:
         while changed:
@@ -96,6 +100,7 @@ def _some_axes(node: ir.Node) -> bool:
 
 
 _ZEROS_ONLY = Fault("Pad", "Pad does not fill with zeros", _not_zeros, until=(8, 2), message="pad-value")
+_NO_CROP = Fault("Pad", "Pad has a negative size", _crops, since=(8, 2), until=(11, 0), message="pad-negative")
 _NO_WRAP = Fault("Pad", "Pad wraps around", lambda node: _mode(node) == "wrap", until=(10, 0))
 
 # fmt: off
@@ -104,6 +109,7 @@ RULE = Rule(
     [
         _ZEROS_ONLY,
         _NO_WRAP,
+        _NO_CROP,
         Fault("Pad", "Pad names its axes, which are not read", _some_axes, until=(8, 6)),
         Fault("Pad", "Pad works on other axes than the last two",
               lambda node: min(_padded(node), default=0) < -2 or rank(operand(node, 0)) == 1, until=(8, 0),

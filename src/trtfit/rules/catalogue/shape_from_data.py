@@ -48,7 +48,8 @@ def _from_floats(node: ir.Node) -> bool:
 RULE = Rule(
     "shape-from-data",
     [
-        Fault(" ".join(_DECIDE_A_SHAPE), "a FLOAT input decides the shape of {op}'s result", _from_floats),
+        Fault(" ".join(_DECIDE_A_SHAPE), "a FLOAT input decides the shape of {op}'s result", _from_floats,
+              message="float-shape"),
         Fault("Squeeze Unsqueeze", "an input decides {op}'s axes", lambda node: _inputs_behind(node, (1,)),
               since=(10, 10)),
         Fault("NonZero", "the size of NonZero's result depends on the data, so running it takes an output allocator",

@@ -23,7 +23,7 @@ _WRAPS = ("Add", "Sub", "Mul", "Cast")
 def _beyond_a_cast(node: ir.Node) -> bool:
     if node.op_type == "Cast":
         return not {dtype(node), attribute(node, "to")} <= {UINT8, *FLOATS}
-    return node.op_type not in (*_SHUFFLES.split(), *_QUANTIZERS, "Shape", "Constant", "Loop", "If")
+    return node.op_type not in (*_SHUFFLES.split(), *_QUANTIZERS, "Equal", "Shape", "Constant", "Loop", "If")
 
 
 def repair_graph(graph: ir.Graph, write: Writer) -> None:
