@@ -12,6 +12,7 @@ from trtfit.board.manifest import Batch
 from trtfit.board.preprocess import prepare
 from trtfit.graph.evaluate import Session
 from trtfit.lower.network import lower_network
+from trtfit.sources.darknet.activations import ACTIVATIONS
 from trtfit.sources.lifted import Hints
 from trtfit.targets import find
 
@@ -120,6 +121,12 @@ def test_converts_with_a_dynamic_batch_and_builds(tmp_path, name):
     assert build_with_rtx(bundle / "model.onnx")
 
 
+def test_a_misread_layer_fails_verification(tmp_path, opencv, monkeypatch):
+    monkeypatch.setitem(ACTIVATIONS, "leaky", ACTIVATIONS["relu"])
+    with pytest.raises(Refused, match="verification failed"):
+        trtfit.convert(write(tmp_path, NET + YOLO)[0], tmp_path / "out", target="rtx")
+
+
 def test_an_untidy_cfg_reads_like_a_clean_one(tmp_path):
     cfg, _ = write(tmp_path, NET + YOLO)
     clean = answers(sources.read(cfg, Hints()))[1]
@@ -155,7 +162,8 @@ def test_the_cfg_says_how_pictures_fit_and_what_is_passed_over(tmp_path):
         (",30,40", "", BadInput, "num=3 needs 6 numbers here, not 4"),
         ("[yolo]", "[route]\nlayers=7\n[yolo]", BadInput, "only refer to the layers before it"),
         ("[yolo]", "[route]\nlayers=0,1\n[yolo]", BadInput, "joins layers of 48x32x8 and 24x16x8"),
-        ("width=96", "width=96000", BadInput, "up to 4096 pixels"),
+        ("[yolo]", "[route]\nlayers=" + "1," * 33 + "\n[yolo]", Refused, "up to 32 others"),
+        ("width=96", "width=96000", BadInput, "up to 8192 pixels"),
         ("width=96", "", BadInput, "it has no width="),
         ("[net]", "", BadInput, r"does not start with a \[net\] section"),
         ("[yolo]", "[dropout]\n" * 2000, BadInput, "more than 2000 sections"),

@@ -29,6 +29,7 @@ EXPORTS = {
     "yolov5, one class": (heads.yolov5, {"classes": 1}, "YOLOv5/v7"),
     "yolov5, raw maps too": (heads.yolov5, {"raw_maps": True}, "YOLOv5/v7"),
     "yolov5, channels last": (heads.yolov5, {"channels_last": True}, "YOLOv5/v7"),
+    "yolov6": (heads.yolov6, {}, "YOLOv5/v7"),
     "yolov8": (heads.yolov8, {}, "YOLOv8/11"),
     "yolov8, one class": (heads.yolov8, {"classes": 1}, "YOLOv8/11"),
     "yolov8, six columns": (heads.yolov8, {"classes": 2, "rows_first": True}, "YOLOv8/11"),

@@ -121,6 +121,13 @@ def yolov5(classes=3, raw_maps=False, **options):
     return net.finish(outputs, net.corners(centres, sizes), net.op("Mul", objectness, scores))
 
 
+def yolov6():
+    net = Export()
+    (centres, sizes), scores = distances(net), net.scores(3)
+    table = net.concat([centres, sizes, np.ones_like(cells()[1]), scores], 2)
+    return net.finish([table], net.corners(centres, sizes), scores)
+
+
 def yolov8(classes=3, rows_first=False, apart=False, extra=0, **options):
     net = Export(**options)
     (centres, sizes), scores = distances(net), net.scores(classes)

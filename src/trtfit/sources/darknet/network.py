@@ -1,5 +1,6 @@
 """Builds the layers of a cfg as an ONNX graph, working out every shape on the way."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,27 +13,16 @@ from ...graph.builder import Builder
 from ...graph.edit import tidy
 from ...graph.fold import fold
 from . import keys
+from .activations import ACTIVATIONS
 from .cfg import Cfg, Section
 from .head import DarknetHead, Scale, read_scale
 from .weights import Kernel, WeightsFile
 
 OPSET = 11
-MAX_SIDE = 4096
+MAX_SIDE = 8192
+MAX_JOINED = 32
 MAX_LAYER_ELEMENTS = 2**28
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # how Darknet makes pictures grey for a net with one channel
-
-_ACTIVATIONS: dict[str, Callable[[Builder, ir.Value], ir.Value]] = {
-    "linear": lambda build, x: x,
-    "leaky": lambda build, x: build.op("LeakyRelu", x, alpha=0.1),
-    "relie": lambda build, x: build.op("LeakyRelu", x, alpha=0.01),
-    "relu": lambda build, x: build.op("Relu", x),
-    "relu6": lambda build, x: build.clip(x, 0, 6),
-    "elu": lambda build, x: build.op("Elu", x),
-    "tanh": lambda build, x: build.op("Tanh", x),
-    "logistic": lambda build, x: build.op("Sigmoid", x),
-    "swish": lambda build, x: build.op("Mul", x, build.op("Sigmoid", x)),
-    "mish": lambda build, x: build.op("Mul", x, build.op("Tanh", build.op("Softplus", x))),
-}
 
 
 class Network:
@@ -101,8 +91,10 @@ class Network:
         }
         if section.kind not in readers:
             raise section.unsupported(f"trtfit cannot convert this section. It reads {', '.join(readers)}")
-        self._build = Builder(self._graph, f"{len(self._layers)}_{section.kind}/")
+        known = len(self._graph)
         value = readers[section.kind](section)
+        for node in itertools.islice(reversed(self._graph), len(self._graph) - known):  # for TensorRT's messages
+            node.name = f"{len(self._layers)}_{section.kind}/{node.name}"
         for key in keys.unread(section):
             raise section.unsupported(
                 "trtfit does not implement this key, and it could change the result. If it does not, delete the line",
@@ -237,6 +229,8 @@ class Network:
 
     def _earlier(self, section: Section, key: str) -> list[ir.Value]:
         here, numbers = len(self._layers), section.integers(key)
+        if len(numbers) > MAX_JOINED:
+            raise section.unsupported(f"a layer may join up to {MAX_JOINED} others", key)
         if not all(-here <= number < here for number in numbers):
             raise section.malformed(f"this is layer {here}, and it can only refer to the layers before it", key)
         return [self._layer(section, number) for number in numbers]
@@ -264,9 +258,9 @@ class Network:
 
     def _activate(self, section: Section, value: ir.Value, default: str) -> ir.Value:
         name = section.word("activation", default)
-        if name not in _ACTIVATIONS:
-            raise section.unsupported(f"trtfit knows only the activations {', '.join(_ACTIVATIONS)}", "activation")
-        return _sized(_ACTIVATIONS[name](self._build, value), *_shape(value))
+        if name not in ACTIVATIONS:
+            raise section.unsupported(f"trtfit knows only the activations {', '.join(ACTIVATIONS)}", "activation")
+        return _sized(ACTIVATIONS[name](self._build, value), *_shape(value))
 
     def _lazy(self, name: str, read: Callable[[WeightsFile], np.ndarray], shape: tuple[int, ...]) -> ir.Value:
         tensor = ir.LazyTensor(lambda: ir.Tensor(read(self._file)), ir.DataType.FLOAT, ir.Shape(shape))

@@ -20,7 +20,7 @@ from .cfg import Section
 from .network import LUMA, Network
 from .weights import EPSILON, WeightsFile
 
-INSTALL = "pip install 'trtfit[darknet]'"
+INSTALL = 'in trtfit\'s folder: pip install ".[darknet]"'
 _ITS_EPSILON = 1e-6
 _LACKS = {"local_avgpool", "reorg3d", "relie", "relu6", "elu"}
 _IGNORES = {"dilation": "1", "cbn": "0", "scale": "1", "scale_wh": "0"}  # keys, and the value that it goes by

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _MAX_SIZES = 64  # SSD, with the most, has 36
+_OFF_CENTRE = 0.04  # an SSD's cells overhang its input: 10 cells of 32 pixels on 300
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def find_grid(boxes: np.ndarray, width: int, height: int) -> Grid | None:
     steps = (np.abs(np.diff(centres, axis=0)) > 1e-4).sum(axis=0)
     if _distinct(sizes) > _MAX_SIZES or not 2 < across * down <= 8 * len(boxes) or steps[0] <= steps[1]:
         return None  # the last: y comes first
-    from_middle = bool(np.abs(centres.mean(axis=0) - 0.5).max() < 0.02 and centres.min() > 1e-4)
+    from_middle = bool(np.abs(centres.mean(axis=0) - 0.5).max() < _OFF_CENTRE and centres.min() > 1e-4)
     if not (from_middle or np.abs(centres.min(axis=0)).max() < 1e-4) or centres.max() > 1.1:
         return None
     return Grid(corners, pixels, anchored=len(boxes) >= 1.9 * _distinct(centres), from_middle=from_middle)

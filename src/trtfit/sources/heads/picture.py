@@ -12,7 +12,7 @@ from ...graph.edit import constant, operand, tidy
 from ...graph.fold import fold
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
-MAX_SIDE = 4096
+MAX_SIDE = 8192
 _MAX_BATCH = 256
 _SHAPE_OPERAND = {"Expand": 1, "Reshape": 1, "Resize": 3}
 
