@@ -48,13 +48,15 @@ MODELS = {
     ),
     "a huge inner tensor": (
         lambda: parsed(
-            "g (float[1] x) => (float y) <int64[2] n = {100000, 100000}> { a = Expand(x, n)\n y = ReduceSum<keepdims = 0>(a) }"
+            "g (float[1] x) => (float y) <int64[2] n = {100000, 100000}>"
+            "{ a = Expand(x, n)\n y = ReduceSum<keepdims = 0>(a) }"
         ),
         "larg",
     ),
     "an endless loop": (
         lambda: parsed("""g (float[2] x) => (float[2] y) <int64 n = {1000000000000}, bool yes = {1}> {
-            y = Loop(n, yes, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] z) { d = Identity(c)\n z = Neg(a) }>
+            y = Loop(n, yes, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] z)
+                { d = Identity(c)\n z = Neg(a) }>
         }"""),
         "[Ll]oop",
     ),

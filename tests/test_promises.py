@@ -26,7 +26,8 @@ FLAGS = {
     "demo": "--output --target",
     "check": "--target --json",
     "convert": "--output --target --board --for --nms --images --labels --size --batch --precision --max-loss "
-    "--score-threshold --iou-threshold --weights --head --channels --mean --std --fit --fill --best-class --every-class",
+    "--score-threshold --iou-threshold --weights --head --channels --mean --std --fit --fill "
+    "--best-class --every-class",
     "eval": "--annotations --images --original --detections --backend --precision --threshold --limit --json",
     "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
     "run": "--backend --precision --threshold --json --draw --frames",

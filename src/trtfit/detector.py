@@ -52,7 +52,7 @@ class Original(Protocol):
 
     @property
     def picture_size(self) -> tuple[int, int] | None:
-        """The only width and height that it takes, if it has such a limit and resizes by itself."""
+        """The one width and height at which it can be verified, if it has such a limit."""
 
     def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
         """Runs RGB uint8 pictures [h, w, 3]."""

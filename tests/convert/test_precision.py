@@ -79,7 +79,7 @@ def test_tensorrt_7_gets_a_calibration_cache_of_its_own_tensors(scenes, tmp_path
     scales = {line[:-10]: np.frombuffer(bytes.fromhex(line[-8:]), ">f4")[0] for line in lines}
     assert header.startswith("TRT-7") and scales
     assert set(scales) <= {node.inputs[0].name for node in convolutions(bundle)}
-    assert 6 / 127 == pytest.approx(np.median(list(scales.values())), rel=0.5)  # most are ReLU6's
+    assert pytest.approx(np.median(list(scales.values())), rel=0.5) == 6 / 127  # most are ReLU6's
 
 
 def test_the_gate_catches_a_bad_calibration(scenes, tmp_path):

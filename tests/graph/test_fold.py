@@ -47,7 +47,8 @@ def test_an_if_on_a_shape_is_inlined():
     assert operators_after_folding("""g (float[N, 2] x) => (float[N, 2] y) <int64 six = {6}> {
         n = Size(x)
         same = Equal(n, six)
-        y = If(same) <then_branch = t () => (float[N, 2] a) { a = Neg(x) }, else_branch = e () => (float[N, 2] b) { b = Abs(x) }>
+        y = If(same) <then_branch = t () => (float[N, 2] a) { a = Neg(x) },
+                      else_branch = e () => (float[N, 2] b) { b = Abs(x) }>
     }""") == ["Neg", "Identity"]
 
 

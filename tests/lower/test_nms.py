@@ -104,5 +104,5 @@ def test_the_default_form(task, form):
 def test_efficient_nms_gets_logits_where_probabilities_go_wrong_in_fp16(target, logits):
     inputs = [ir.Value(name="boxes"), ir.Value(name="scores")]
     graph = ir.Graph(inputs, [], nodes=[], opset_imports={"": 11})
-    plugin = nms.emit("efficient", graph, *inputs, task_for(target)).count.producer()
+    plugin = nms.emit("efficient", graph, *inputs, task_for(target)).number.producer()
     assert plugin.attributes["score_activation"].value == logits

@@ -36,7 +36,7 @@ def before_nms(
     if not (errors <= tolerance.score).all():  # written so that NaN fails
         row, column = np.unravel_index(errors.argmax(), errors.shape)
         return "the scores part before NMS: box {}, class column {} should score {:.4f}, not {:.4f}".format(
-            row, column, scores[row, column], new_scores[row, column]
+            row, column, float(scores[row, column]), float(new_scores[row, column])
         )
     finite = np.flatnonzero(np.isfinite(boxes).all(axis=1))
     errors = box_errors(boxes[finite], new_boxes[finite])
@@ -51,7 +51,7 @@ def before_nms(
 def after_nms(
     expected: Chosen, actual: Chosen, selection: Selection, tolerance: Tolerance, window: Sequence[float] = (0, 0, 1, 1)
 ) -> Optional[str]:
-    """Pairs up the detections in the picture's `window`. None if each has a partner, or lacks one only through a tie."""
+    """Pairs up the detections in the picture's `window`. None if each has a partner, or lacks one through a tie."""
     if not np.isfinite(actual.scores).all():
         return "a detection's score is not a number"
     cut_off = _cut_off(expected, actual, selection, tolerance)

@@ -108,7 +108,7 @@ def loads(data: bytes) -> Manifest:
                 "trtfit.pyz.".format(document["format"], FORMAT)
             )
         manifest: Manifest = _typed(Manifest, document)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise BadInput(
             "manifest.json is damaged ({}). Copy the bundle again, or convert again.".format(error)
         ) from None

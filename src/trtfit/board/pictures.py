@@ -3,7 +3,7 @@
 import importlib.util
 import warnings
 from pathlib import Path
-from typing import List
+from typing import Any, List
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def _with_pillow(path: Path) -> np.ndarray:
             with Image.open(str(path)) as file:
                 if file.width * file.height > MAX_PIXELS:
                     raise ValueError("it has over 80 million pixels")
-                exif = getattr(file, "getexif", None) or getattr(file, "_getexif", dict)  # JetPack 4 has Pillow 5
+                exif: Any = getattr(file, "getexif", None) or getattr(file, "_getexif", dict)  # in Pillow 5
                 turn = _EXIF_TURNS.get((exif() or {}).get(_EXIF_ORIENTATION, 1))
                 if file.format == "TIFF":  # Pillow turns these itself
                     turn = None

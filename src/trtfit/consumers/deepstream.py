@@ -24,7 +24,7 @@ class DeepStream(Consumer):
 
     def outputs(self, build: Builder, found: Detections, task: Task, detector: Detector) -> list[Output]:
         axis = batch_axis(task.batch)
-        count = build.reshape(as_float(build, found.count), 0, 1)
+        count = build.reshape(as_float(build, found.number), 0, 1)
         boxes = build.op("Gather", found.boxes, integers(1, 0, 3, 2), axis=2)
         return [
             Output(count, "num_detections", (axis, 1), "count"),

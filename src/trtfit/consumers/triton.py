@@ -31,7 +31,7 @@ class Triton(Consumer):
             "Cast", build.op("Add", as_float(build, found.classes), float(detector.classes.ids[0])), to=_INT32
         )
         return [
-            Output(build.reshape(found.count, 0, 1), "num_detections", (axis, 1), "count", dtype=_INT32),
+            Output(build.reshape(found.number, 0, 1), "num_detections", (axis, 1), "count", dtype=_INT32),
             Output(found.boxes, "detection_boxes", (axis, found.size, 4), "detection_boxes", "xyxy", "fraction"),
             Output(found.scores, "detection_scores", (axis, found.size), "detection_scores", units="0..1"),
             Output(ids, "detection_classes", (axis, found.size), "detection_classes", units="class id", dtype=_INT32),

@@ -12,7 +12,7 @@ from ..detector import Detector
 from ..graph.builder import Builder
 from ..graph.edit import copy, expose
 from ..lower import nms
-from ..lower.network import FLOAT, finish
+from ..lower.network import FLOAT, batch_axis, finish
 from ..lower.nms.stage import Task
 from .graphs import Graph
 
@@ -44,7 +44,8 @@ def _adapt(consumer: Consumer, network: ir.Model, form: str, task: Task, detecto
     build = Builder(graph, f"{FP32_PREFIX}{consumer.name}/")
     picture, (boxes, scores) = graph.inputs[0], graph.outputs
 
-    given = pixels = expose(graph, ir.Value(), consumer.input_name, FLOAT, list(picture.shape or ()))
+    shape = (batch_axis(task.batch), 3, detector.input.height, detector.input.width)
+    given = pixels = expose(graph, ir.Value(), consumer.input_name, FLOAT, shape)
     scale, offset = tensors.UNITS[consumer.input_units]
     if offset:
         pixels = build.op("Sub", pixels, offset)

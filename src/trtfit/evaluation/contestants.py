@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -21,7 +22,9 @@ _AT_ONCE = 25  # an original may need a process of its own for each call
 
 def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshold: float) -> Iterator[list[Detection]]:
     assert manifest.input and manifest.selection and manifest.classes
-    hints = {name: tuple(value) if isinstance(value, list) else value for name, value in manifest.hints.items()}
+    hints: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in manifest.hints.items()
+    }
     lifted = sources.read(model, Hints(**hints))
     if not isinstance(lifted, Lifted) or lifted.detector.classes.ids != manifest.classes.ids:
         raise BadInput(f"{model} is not the model of this bundle, which was made from {manifest.source}.")

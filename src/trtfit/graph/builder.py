@@ -34,7 +34,7 @@ class Builder:
 
     def constant(self, data: np.ndarray | float) -> ir.Value:
         tensor = ir.tensor(data if isinstance(data, np.ndarray) else np.array(data, np.float32))
-        value = ir.val(self._name("constant"), tensor.dtype, tensor.shape, const_value=tensor)
+        value = ir.val(self._name("constant"), tensor.dtype, tensor.shape.numpy(), const_value=tensor)
         self.graph.register_initializer(value)
         return value
 

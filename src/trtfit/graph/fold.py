@@ -49,13 +49,13 @@ class _Folder:
         old = self._model.graph
         inputs = [self._like(value) for value in old.inputs]
         for value in inputs:
-            if value.name in shapes:
+            if value.name and value.name in shapes:
                 value.shape = ir.Shape(shapes[value.name])
         graph = self._graph(old, inputs, {})
         for node in graph.all_nodes():
-            for value in node.inputs:
-                if value is not None and value.const_value is not None and not value.is_initializer():
-                    graph.register_initializer(value)
+            for read in node.inputs:
+                if read is not None and read.const_value is not None and not read.is_initializer():
+                    graph.register_initializer(read)
         graph.opset_imports.update(self._opsets)
         return ir.Model(
             graph,
@@ -118,8 +118,8 @@ class _Folder:
             for value in outputs:
                 value.shape = None  # declared shapes go stale when users edit the input's
             nodes.infer(node, self._opsets)
-        for value in (*operands, *outputs):
-            _refuse_huge(value)
+        for tensor in (*operands, *outputs):
+            _refuse_huge(tensor)
         runnable = standard and (
             not subgraphs(old) or old.op_type == "Loop" and self._constant_loop(old, operands, scope)
         )
@@ -154,7 +154,7 @@ class _Folder:
         return None
 
     def _constant_loop(self, loop: ir.Node, operands: list[ir.Value | None], scope: _Scope) -> bool:
-        """Whether it can be run whole, which is much quicker than unrolling. Before opset 11, a range is such a Loop."""
+        """Whether it can be run whole, which is much quicker than unrolling. A range before opset 11 is one."""
         body, trips = loop.attributes["body"].as_graph(), constant(operands[0])
         short = trips is not None and trips.item() * len(body) <= _MAX_CONSTANT_LOOP_STEPS
         flat = not any(subgraphs(node) for node in body)
@@ -172,7 +172,7 @@ class _Folder:
                 "model again without it."
             )
         carried = [value for value in operands[2:] if value is not None]
-        going = np.array(True) if condition is None else condition
+        going: np.ndarray | None = np.array(True) if condition is None else condition
         scans: list[list[ir.Value]] = []
         start, index = len(self._nodes), 0
         while going is not None and going.all() and (trips is None or index < trips.item()):
@@ -224,7 +224,8 @@ class _Folder:
         return made <= min(max(given, MAX_NEW_ELEMENTS), self._element_budget)
 
     def _constant(self, tensor: ir.TensorProtocol, name: str | None) -> ir.Value:
-        return ir.Value(name=name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape), const_value=tensor)
+        shape = ir.Shape(tensor.shape.numpy())
+        return ir.Value(name=name, type=ir.TensorType(tensor.dtype), shape=shape, const_value=tensor)
 
     def _like(self, value: ir.Value) -> ir.Value:
         return ir.Value(name=self._name(value), type=value.type, shape=value.shape and value.shape.copy())

@@ -26,14 +26,20 @@ def save(model: ir.Model, path: Path, sharers: Sequence[ir.Model] = ()) -> None:
     stored: dict[int, ir.TensorProtocol] = {}
     with path.open("wb") as file:
         file.write(proto.SerializeToString() + _field(_GRAPH, size) + body)
-        for value, tensor, header in weights:
+        for _, tensor, header in weights:
             file.write(header)
             offset = file.tell()
             file.write(tensor.tobytes())
             if isinstance(tensor, ir.ExternalTensor):
                 tensor.release()
             stored[id(tensor)] = ir.ExternalTensor(
-                path.name, offset, tensor.nbytes, tensor.dtype, shape=tensor.shape, name="", base_dir=path.parent
+                path.name,
+                offset,
+                tensor.nbytes,
+                tensor.dtype,
+                shape=ir.Shape(tensor.shape.numpy()),
+                name="",
+                base_dir=path.parent,
             )
     for value in (value for each in (model, *sharers) for value in each.graph.initializers.values()):
         value.const_value = stored.get(id(value.const_value), value.const_value)

@@ -51,7 +51,7 @@ def emit(form: str, graph: ir.Graph, boxes: ir.Value, scores: ir.Value, task: Ta
     found: Detections = _IN_GRAPH[form].emit(Builder(graph, FP32_PREFIX + "nms/"), boxes, scores, task)
     graph.opset_imports[PLUGIN_DOMAIN] = 1
     axis = batch_axis(task.batch)
-    expose(graph, found.count, "num_detections", ir.DataType.INT32, [axis] if found.flat_count else [axis, 1])
+    expose(graph, found.number, "num_detections", ir.DataType.INT32, [axis] if found.flat_count else [axis, 1])
     expose(graph, found.boxes, "detection_boxes", FLOAT, [axis, found.size, 4])
     expose(graph, found.scores, "detection_scores", FLOAT, [axis, found.size])
     expose(graph, found.classes, "detection_classes", found.class_type, [axis, found.size])

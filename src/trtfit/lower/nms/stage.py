@@ -23,7 +23,7 @@ class Task:
 
 
 class Detections(NamedTuple):
-    count: ir.Value  # int32 [B, 1], or [B] where `flat_count`
+    number: ir.Value  # int32 [B, 1], or [B] where `flat_count`
     boxes: ir.Value  # [B, size, 4]
     scores: ir.Value  # [B, size], best first
     classes: ir.Value  # [B, size] score columns

@@ -75,5 +75,5 @@ def _convolutions(graph: ir.Graph) -> list[ir.Node]:
 
 
 def _has_fixed_2d_weights(conv: ir.Node) -> bool:
-    weights = conv.inputs[1] and conv.inputs[1].const_value
-    return weights is not None and len(weights.shape) == 4
+    weights = conv.inputs[1]
+    return weights is not None and weights.const_value is not None and weights.const_value.shape.rank() == 4

@@ -26,7 +26,7 @@ class AnchorHead:
     clip: bool = False  # before NMS, as exports until 2018 do
 
     def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        anchors, scales = self.anchors[None, :, YX], np.float32(self.box_scales)[None, None, YX]  # type: ignore[index]
+        anchors, scales = self.anchors[None, :, YX], np.array(self.box_scales, np.float32)[None, None, YX]
         codes = build.op("Gather", build.reshape(raw[0], 0, len(self.anchors), 4), integers(*YX), axis=2)
         shifts = build.op("Mul", build.slice(codes, 2, 0, 2), anchors[..., 2:] / scales[..., :2])
         growth = build.op("Exp", build.op("Mul", build.slice(codes, 2, 2, 4), 1 / scales[..., 2:]))
@@ -93,7 +93,7 @@ def read_head(anatomy: Anatomy) -> AnchorHead:
 
 
 def _logit_scale(anatomy: Anatomy) -> float:
-    logits = anatomy.activation and anatomy.activation.inputs[0]
+    logits = anatomy.activation.inputs[0] if anatomy.activation else None
     if logits is None or logits is anatomy.raw_scores:
         return 1.0
     ones = {anatomy.raw_scores.name or "": np.ones(shape_of(anatomy.raw_scores), np.float32)}
