@@ -1,4 +1,4 @@
-"""Times `trtfit build` with no timing cache, with a warm one, and with nothing to do. It needs a GPU.
+"""Times `trtfit build` with no timing cache, with a warm one, and with nothing to do. It needs an idle GPU.
 
     python3 benchmarks/build_cache.py BUNDLE [PRECISION [CACHE_FOLDER]]
 

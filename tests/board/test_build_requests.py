@@ -123,6 +123,13 @@ def test_the_nms_form_is_the_option_then_the_manifests(rig):
     assert [asked["graph"] for asked in rig.builds()] == ["none.onnx", "model.onnx"]
 
 
+def test_with_nvrtc_the_runtimes_own_nms_is_the_default(rig):
+    rig.script(nvrtc=True)
+    assert ensured(rig)[:2] == [str(built(rig)), "none"] and len(rig.builds()) == 1
+    rig.write_bundle(nms="efficient")
+    assert ensured(rig)[1] == "efficient"
+
+
 def test_a_bundle_for_another_target_is_noticed(rig):
     assert "was made for" not in rig.build().stderr
     rig.script(version="8.2.1")

@@ -287,6 +287,7 @@ def install(trt, folder):
         return stage.reach(phase)
 
     _replace("cuda", gpu=lambda measure_free=True: stage.script["gpu"] and Gpu(*stage.script["gpu"]))
+    _replace("nvrtc", find=lambda: stage.script.get("nvrtc"))
     _replace(
         "prove",
         engine=lambda bundle, variant, plan, precision: prove("prove", plan),

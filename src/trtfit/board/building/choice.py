@@ -96,7 +96,9 @@ def choose(source: Source, request: Request, host: Host, consumer: Optional[str]
         have = ", ".join(sorted({variant.nms for variant in variants}))
         what = "there is no graph with the {} NMS form here, only {}".format(request.nms, have)
         raise lacking(what, *options, "--nms", request.nms)
-    first = next((variant for variant in variants if variant.nms == (request.nms or manifest.nms)), variants[0])
+    # The runtime's own kernel is faster than any NMS in the graph, and has no cap on candidates.
+    form = request.nms or manifest.nms or ("none" if host.own_nms and not consumer else None)
+    first = next((variant for variant in variants if variant.nms == form), variants[0])
     simplest = "plain" if consumer else "none"  # a consumer has no NMS of ours to fall back on
     simpler = [variant for variant in variants if variant.nms == simplest and first.nms not in (simplest, "none")]
     fallback = [variant for variant in simpler if request.batch or variant.batch == first.batch][:1]

@@ -13,6 +13,7 @@ class Host(NamedTuple):
     capability: Version = ()
     integrated: bool = False  # it shares the CPU's memory, as on a Jetson
     gpu_free_mb: int = 0
+    own_nms: bool = False  # NVRTC is here to compile the runtime's NMS kernel
     plugins: Tuple[str, ...] = ()
     library_tactics: bool = False
 
@@ -31,14 +32,16 @@ class Host(NamedTuple):
 def identify(measure_free: bool = False) -> Host:
     """Loads TensorRT and the driver into this process. The plugins are left out."""
     library = adapter.describe(adapter.import_tensorrt())
-    from .. import cuda  # it loads NumPy, which the process that only watches a build can do without
+    from .. import cuda, nvrtc  # they load NumPy, which the process that only watches a build can do without
 
     gpu = cuda.gpu(measure_free=False)
     if gpu is not None and measure_free and not gpu.integrated:  # on a Jetson, MemAvailable is the better figure
         gpu = cuda.gpu()
     if gpu is None:
         return Host(library)
-    return Host(library, gpu.name, tuple(gpu.capability), gpu.integrated, gpu.free_bytes >> 20)
+    return Host(
+        library, gpu.name, tuple(gpu.capability), gpu.integrated, gpu.free_bytes >> 20, nvrtc.find() is not None
+    )
 
 
 def from_report(report: Dict[str, Any]) -> Host:
