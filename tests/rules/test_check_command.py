@@ -155,11 +155,8 @@ def test_reported_case(shared, tmp_path, command, name):
     assert (code, fixed_in in found) == (1, True)
     for report in json.loads(command("check", path, "--target", "all", "--json")[1])["targets"]:
         version = targets.find(report["target"]).tensorrt.version
-        if (
-            fixed_in
-            and version >= tuple(map(int, fixed_in.split(".")))
-            and (name, report["target"]) != ("nonzero", "rtx")
-        ):
+        overruled = report["target"] == "rtx" and name in ("nonzero", "uint8_input")  # by its real parser
+        if fixed_in and version >= tuple(map(int, fixed_in.split("."))) and not overruled:
             assert report["verdict"] != "blocked", report
 
     code, _, err = command("convert", path, "-o", tmp_path / "bundle", "--target", "trt-7.1")

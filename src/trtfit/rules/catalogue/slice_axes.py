@@ -5,7 +5,7 @@ import onnx_ir as ir
 from ...graph.builder import integers
 from ...graph.edit import operand
 from ..reading import needed_size, rank, size, source
-from ..rule import Fault, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 
@@ -27,6 +27,9 @@ RULE = Rule(
               message="slice-starts"),
         Fault("Slice", "Slice has steps, and an empty input for its axes",
               lambda node: len(node.inputs) > 4 and node.inputs[3] is None, until=(10, 0)),
+        Fault("Slice", "Slice names no axes, and its data's rank is not known",
+              lambda node: len(node.inputs) == 3 and rank(operand(node, 0)) is None, Kind.UNKNOWN, until=(11, 0),
+              message="slice-starts"),
     ],
     "axes written out",
     repair,

@@ -3,9 +3,9 @@ exports take their picture as UINT8. After the repair, feed the same numbers as 
 
 import onnx_ir as ir
 
-from ..reading import FLOATS, attribute, dtype, source, tensors
+from ..reading import FLOATS, attribute, computed, dtype, source, tensors
 from ..retyping import retype
-from ..rule import ANY, PORT, Cannot, Fault, Kind, Rule
+from ..rule import ANY, ONLY_RTX, PORT, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
 UINT8 = ir.DataType.UINT8
@@ -23,7 +23,9 @@ _WRAPS = ("Add", "Sub", "Mul", "Cast")
 def _beyond_a_cast(node: ir.Node) -> bool:
     if node.op_type == "Cast":
         return not {dtype(node), attribute(node, "to")} <= {UINT8, *FLOATS}
-    return node.op_type not in (*_SHUFFLES.split(), *_QUANTIZERS, "Equal", "Shape", "Constant", "Loop", "If")
+    if node.op_type == "Equal":  # it takes two UINT8 tensors, but a constant is widened to INT32
+        return not (computed(node, 0) and computed(node, 1))
+    return node.op_type not in (*_SHUFFLES.split(), *_QUANTIZERS, "Shape", "Constant", "Loop", "If")
 
 
 def repair_graph(graph: ir.Graph, write: Writer) -> None:
@@ -62,6 +64,8 @@ RULE = Rule(
         Fault("Cast", "a Cast leads to UINT8", lambda node: attribute(node, "to") == UINT8, until=(8, 5),
               message="cast"),
         Fault(ANY, "UINT8 data reaches {op}", _beyond_a_cast, message="uint8-operand", types={UINT8}),
+        Fault(_SHUFFLES.removeprefix("Identity "), "UINT8 data is rearranged by {op}", since=ONLY_RTX, rtx=True,
+              types={UINT8}),
         Fault(_SHUFFLES, "UINT8 data is rearranged by {op}: that parses, but may not build",
               lambda node: dtype(node) == UINT8, Kind.UNKNOWN, since=(8, 5)),
     ],
