@@ -111,7 +111,8 @@ def test_a_gpu_frame_is_read_after_its_writer_is_done(load):
     class OnGpu:
         __cuda_array_interface__ = dict(frame.__array_interface__, data=(memory.address, False), stream=writer.address)
 
-    assert_right([detector(OnGpu())], [frame])
+    assert_right([detector(OnGpu())], [OnGpu()])  # the NumPy pipeline copies it back
+    assert detector(OnGpu()) == detector(frame)
 
 
 def test_threads_may_share_a_detector(load):

@@ -36,7 +36,6 @@ def builds(request, gpu_work):
             futures[first].result()  # its timings make this build several times shorter
         return _build(gpu_work, *key)
 
-    # More jobs help only once the timing cache is warm: builds that time kernels take turns on the GPU.
     with ThreadPoolExecutor(int(os.environ.get("TRTFIT_GPU_JOBS", "1"))) as pool:
         for key in list(first_of_network.values()) + wanted:
             futures[key] = futures.get(key) or pool.submit(build, key)

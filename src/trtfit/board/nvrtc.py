@@ -36,9 +36,10 @@ class Compiler:
         try:
             return self._compile(source, usable[-1], usable[-1] == wanted and hasattr(self._library, "nvrtcGetCUBIN"))
         except Refused:
-            if len(usable) < 2:
-                raise
-        return self._compile(source, usable[-2], False)  # some builds of 10.2 lack the Jetsons' own architectures
+            for lower in usable[-2:-1]:  # some builds of 10.2 lack the Jetsons' own architectures
+                with contextlib.suppress(Refused):
+                    return self._compile(source, lower, False)
+            raise
 
     def _compile(self, source: bytes, architecture: int, native: bool) -> bytes:
         target = "--gpu-architecture={}_{}".format("sm" if native else "compute", architecture)

@@ -43,7 +43,7 @@ def _thread_count() -> int:
 
 @functools.lru_cache(maxsize=None)
 def _helpers() -> Any:
-    tasks = getattr(queue, "SimpleQueue", queue.Queue)()  # the faster one came with Python 3.7
+    tasks: Any = getattr(queue, "SimpleQueue", queue.Queue)()  # the faster one came with Python 3.7
     for _ in range(_thread_count() - 1):
         threading.Thread(target=_serve, args=(tasks,), name="trtfit-copy", daemon=True).start()
     return tasks

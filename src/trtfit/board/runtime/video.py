@@ -89,6 +89,6 @@ def _opencv() -> Any:
         import cv2
     except ImportError:
         raise BadInput(
-            "videos and cameras need OpenCV, which JetPack includes. Elsewhere: pip install 'opencv-python-headless<5'"
+            "videos and cameras need OpenCV, which JetPack includes. Elsewhere: pip install opencv-python-headless"
         ) from None
     return cv2
