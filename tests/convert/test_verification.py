@@ -3,12 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 import pytest
 from PIL import Image
 from support import sample
 
+import trtfit
 from trtfit import sources
 from trtfit.cli import main
+from trtfit.graph import files
 from trtfit.lower.nms import batched, efficient, plain
 from trtfit.verify import pictures
 
@@ -89,3 +93,13 @@ def test_a_wrong_nms_stage_is_caught(form, refusal, monkeypatch):
 
     monkeypatch.setattr(form, "emit", emit)
     assert "NMS stage" in refusal("--nms", form.__name__.rpartition(".")[2])
+
+
+def test_a_network_that_rounding_upsets_is_refused_as_such(tmp_path):
+    model = files.load(sample.MODEL)
+    for node in model.graph:
+        if node.op_type == "Conv":
+            node.inputs[1].const_value = ir.tensor(node.inputs[1].const_value.numpy() * 8)
+    onnx.save(ir.to_proto(model), tmp_path / "diverged.onnx")
+    with pytest.raises(trtfit.Refused, match="a millionth moves a score"):
+        trtfit.convert(tmp_path / "diverged.onnx", tmp_path / "bundle", target="trt-8.5")

@@ -123,7 +123,8 @@ def _plain(value: Any) -> Any:
 
 def _typed(kind: Any, value: Any) -> Any:
     """Builds `kind`, a type annotation, from parsed JSON."""
-    origin, arguments = getattr(kind, "__origin__", None), getattr(kind, "__args__", ())
+    origin = getattr(kind, "__origin__", None)
+    arguments: Any = getattr(kind, "__args__", ())
     if kind is Any:
         return value
     if origin is Union:

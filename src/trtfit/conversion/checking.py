@@ -5,16 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..board import consumers
+from ..board.compare import SAME
+from ..board.errors import Refused
 from ..board.manifest import Manifest, Variant
 from ..board.nms import Chosen, select
 from ..board.preprocess import prepare
 from ..board.runtime.pipeline import Tensors, by_role, chosen_by_graph
 from ..graph.edit import cut
 from ..lower import nms
-from ..verify.detections import Case, match
+from ..verify.detections import Case, Mismatch, match
 from ..verify.emitted import Emitted
 from ..verify.rehearsal import verify_stage
 from .graphs import Graph
+
+_NUDGE = np.float32(1 + 2**-20)
 
 
 def verify_graphs(graphs: Sequence[Graph], manifest: Manifest, cases: Sequence[Case]) -> list[Chosen]:
@@ -50,8 +54,23 @@ def _verify(graph: Graph, variant: Variant, manifest: Manifest, cases: Sequence[
         group = cases[start : start + size]
         planes = [prepare(spec, case.picture) for case in group]
         fillers = [planes[0][:, ::-1]] * (size - len(group))  # an unlike picture, so that a leak between them shows
-        outputs = emitted(consumers.feed(variant, np.stack(fillers + planes)))
+        batch = np.stack(fillers + planes)
+        outputs = emitted(consumers.feed(variant, batch))
         for item, case in enumerate(group, len(fillers)):
             found.append(read(outputs, item))
-            match(case, (outputs[boxes][item], outputs[scores][item]), found[-1], spec, task.selection, cap)
+            try:
+                match(case, (outputs[boxes][item], outputs[scores][item]), found[-1], spec, task.selection, cap)
+            except Mismatch:
+                _refuse_if_unstable(outputs[scores], emitted(consumers.feed(variant, batch * _NUDGE))[scores])
+                raise
     return found
+
+
+def _refuse_if_unstable(scores: np.ndarray, nudged: np.ndarray) -> None:
+    """Two right implementations round differently, so they cannot agree on a network that rounding upsets."""
+    change = np.abs(scores - nudged).max()
+    if not change <= SAME.score:
+        raise Refused(
+            f"this model cannot be verified: changing the pixels by a millionth moves a score by {change:.3f}. Its "
+            "weights are untrained or damaged, or its training diverged. No bundle was written; try another checkpoint."
+        )

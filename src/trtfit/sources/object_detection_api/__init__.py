@@ -59,5 +59,8 @@ def _lift_ssd(model: ir.Model, hints: Hints) -> Lifted:
         Claim("proved", f"decoding: {post.head.summary()}"),
         Claim("proved", f"choice of detections: {post.summary()}"),
     )
+    if spec.fit != "stretch":
+        cap = post.selection.max_detections
+        claims += (Claim("approximate", f"boxes wholly in the padding count towards the cap of {cap} detections"),)
     original = OnnxOriginal(model, anatomy, post, only_size, batch)
     return Lifted(detector, original, claims, model, post.rehearse)
