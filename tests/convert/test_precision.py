@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 import pytest
 from PIL import Image
@@ -43,20 +42,9 @@ def test_fp16_is_written_into_the_graph_but_not_into_the_decoder(tmp_path):
 
 
 def test_tensors_that_overflow_stay_in_fp32(tmp_path):
-    model = files.load(sample.MODEL)
-    feature = next(node for node in model.graph if node.op_type == "Conv").outputs[0]
-    readers = feature.uses()
-    factor = ir.val("million", const_value=ir.tensor(np.array(2.0**20, np.float32)))
-    model.graph.register_initializer(factor)
-    grown = ir.node("Mul", [feature, factor], name="grow")
-    shrunk = ir.node("Div", [grown.outputs[0], factor], name="shrink")
-    model.graph.insert_after(feature.producer(), [grown, shrunk])
-    for node, index in readers:
-        node.replace_input_with(index, shrunk.outputs[0])
-    onnx.save(ir.to_proto(model), tmp_path / "loud.onnx")
-
+    sample.save_with_detour(tmp_path / "loud.onnx", ("Mul", 2.0**20), ("Div", 2.0**20))
     bundle = trtfit.convert(tmp_path / "loud.onnx", tmp_path / "bundle", target="trt-11", precision="fp16")
-    assert {"fp32/grow", "fp32/shrink"} <= {node.name for node in files.load(bundle / "model.onnx").graph}
+    assert {"fp32/detour_Mul", "fp32/detour_Div"} <= {node.name for node in files.load(bundle / "model.onnx").graph}
     assert [repair.nodes for repair in open_bundle(bundle).manifest.repairs if repair.rule == "fp16-overflow"] == [2]
     sample.assert_finds_the_shapes(detections(bundle))
 

@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
-import onnx_ir as ir
 import pytest
 from PIL import Image
 from support import sample
@@ -12,7 +10,6 @@ from support import sample
 import trtfit
 from trtfit import sources
 from trtfit.cli import main
-from trtfit.graph import files
 from trtfit.lower.nms import batched, efficient, plain
 from trtfit.verify import pictures
 
@@ -96,10 +93,6 @@ def test_a_wrong_nms_stage_is_caught(form, refusal, monkeypatch):
 
 
 def test_a_network_that_rounding_upsets_is_refused_as_such(tmp_path):
-    model = files.load(sample.MODEL)
-    for node in model.graph:
-        if node.op_type == "Conv":
-            node.inputs[1].const_value = ir.tensor(node.inputs[1].const_value.numpy() * 8)
-    onnx.save(ir.to_proto(model), tmp_path / "diverged.onnx")
+    sample.save_with_detour(tmp_path / "diverged.onnx", ("Mul", 2.0**20), ("Sin",))
     with pytest.raises(trtfit.Refused, match="a millionth moves a score"):
         trtfit.convert(tmp_path / "diverged.onnx", tmp_path / "bundle", target="trt-8.5")

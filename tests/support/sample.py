@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image
 
 import trtfit
@@ -18,6 +19,20 @@ def assert_finds_the_shapes(detections, overlap=0.8):
     records = [each if isinstance(each, dict) else each._asdict() for each in detections]
     sure = [each for each in records if each["score"] > 0.5]
     assert_same(sure, [dict(shape, score=1) for shape in TRUTH], overlap, score=0.5)
+
+
+def save_with_detour(path, *steps):
+    """The sample, with these operators and their constants put behind its first convolution."""
+    model = onnx.load(MODEL)
+    conv = next(node for node in model.graph.node if node.op_type == "Conv")
+    names = [f"detour_{index}" for index in range(len(steps))] + [conv.output[0]]
+    conv.output[0] = names[0]
+    for (op_type, *numbers), source, result in zip(steps, names, names[1:], strict=False):
+        constants = [onnx.numpy_helper.from_array(np.float32(number), f"{op_type}_by") for number in numbers]
+        model.graph.initializer.extend(constants)
+        inputs = [source, *(constant.name for constant in constants)]
+        model.graph.node.append(onnx.helper.make_node(op_type, inputs, [result], f"detour_{op_type}"))
+    onnx.save(model, path)
 
 
 def write_scenes(folder, count):
