@@ -66,7 +66,7 @@ RULE = Rule(
         Fault(ANY, "UINT8 data reaches {op}", _beyond_a_cast, message="uint8-operand", types={UINT8}),
         Fault(_SHUFFLES.removeprefix("Identity "), "UINT8 data is rearranged by {op}", since=ONLY_RTX, rtx=True,
               types={UINT8}),
-        Fault(_SHUFFLES, "UINT8 data is rearranged by {op}: that parses, but may not build",
+        Fault(_SHUFFLES, "UINT8 data is rearranged by {op}: that parses, but a Transpose did not build on 8.5.2",
               lambda node: dtype(node) == UINT8, Kind.UNKNOWN, since=(8, 5)),
     ],
     "UINT8 tensors made FLOAT, with the same numbers",
