@@ -39,7 +39,7 @@ def can_run(command):
 
 @pytest.mark.parametrize("guide", sorted(path.stem for path in (ROOT / "docs" / "guides").glob("*.md")))
 def test_guide(guide, shared, tmp_path):
-    text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text()
+    text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text("utf-8")
     if not all(name.endswith((".onnx", ".names")) for name in FILES[guide]) and not importlib.util.find_spec("tf2onnx"):
         pytest.skip("needs the tensorflow extra")
     for name, source in FILES[guide].items():
@@ -62,9 +62,9 @@ def test_guide(guide, shared, tmp_path):
 
 def test_links_between_pages_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             path = page.parent / target if target else page
             assert path.exists(), (page, target)
             if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
+                headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8").lower())
                 assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}, (page, anchor)

@@ -44,15 +44,15 @@ def _ssd(shared):
     boxes = outputs["detection_boxes"][0][:, [1, 0, 3, 2]] * np.tile(picture.shape[1::-1], 2)
     rows = zip(boxes, outputs["detection_scores"][0], outputs["detection_classes"][0], strict=True)
     expected = [{"box": box, "score": score, "class_id": int(number)} for box, score, number in rows]
-    return Subject(sample.MODEL, picture, (sample.FOLDER / "labels.txt").read_text().split(), 1, expected)
+    return Subject(sample.MODEL, picture, (sample.FOLDER / "labels.txt").read_text("utf-8").split(), 1, expected)
 
 
 def _yolo(shared):
     folder = shared / "models" / "darknet_yolo_fastest_1.1"
-    expected = json.loads((folder / "reference.json").read_text())["images"]["photos/dog.jpg"]
+    expected = json.loads((folder / "reference.json").read_text("utf-8"))["images"]["photos/dog.jpg"]
     picture = np.asarray(Image.open(shared / "photos" / "dog.jpg"))
     return Subject(
-        folder / "yolo-fastest-1.1.cfg", picture, (folder / "coco.names").read_text().splitlines(), 0, expected
+        folder / "yolo-fastest-1.1.cfg", picture, (folder / "coco.names").read_text("utf-8").splitlines(), 0, expected
     )
 
 

@@ -28,7 +28,7 @@ def key_file(bundle):
 
 
 def read_labels(bundle, get):
-    return [line.split(";")[0] for line in (bundle / get("labelfile-path")).read_text().split("\n") if line]
+    return [line.split(";")[0] for line in (bundle / get("labelfile-path")).read_text("utf-8").split("\n") if line]
 
 
 def nvinfer(bundle, engine, picture):

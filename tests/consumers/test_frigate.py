@@ -12,13 +12,13 @@ import trtfit
 
 
 def model_block(bundle):
-    config = yaml.safe_load((bundle / "frigate.yml").read_text())
+    config = yaml.safe_load((bundle / "frigate.yml").read_text("utf-8"))
     assert [detector["type"] for detector in config["detectors"].values()] == ["onnx"]
     return config["model"]
 
 
 def read_labels(bundle):
-    lines = (bundle / PurePath(model_block(bundle)["labelmap_path"]).name).read_text().splitlines()
+    lines = (bundle / PurePath(model_block(bundle)["labelmap_path"]).name).read_text("utf-8").splitlines()
     if lines[0].split(" ")[0].isdigit():
         return {int(number): label.strip() for number, label in (line.split(" ", 1) for line in lines)}
     return dict(enumerate(lines))

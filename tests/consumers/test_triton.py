@@ -23,7 +23,7 @@ TYPES = {schema.TYPE_FP32: ("FP32", np.float32), schema.TYPE_INT32: ("INT32", np
 
 def read_config(bundle):
     (path,) = bundle.glob("triton/*/config.pbtxt")
-    config = text_format.Parse(path.read_text(), schema.ModelConfig())
+    config = text_format.Parse(path.read_text("utf-8"), schema.ModelConfig())
     assert (config.name, config.platform) == (path.parent.name, "tensorrt_plan")
     assert bundle / open_bundle(bundle).manifest.variants[0].engine == path.parent / "1" / "model.plan"
     return config

@@ -50,7 +50,7 @@ def test_a_bundle_runs_from_its_own_pyz(named, made):
 
 def test_the_manifest_reads_back_whole_and_hashes_every_file(made):
     manifest = open_bundle(made).manifest
-    assert manifests.dumps(manifest) == (made / "manifest.json").read_text()
+    assert manifests.dumps(manifest) == (made / "manifest.json").read_text("utf-8")
     assert {*manifest.hashes, "manifest.json"} == {path.name for path in made.iterdir()}
     assert [variant.nms for variant in manifest.variants] == ["batched", "none"]
 
@@ -135,7 +135,7 @@ def test_a_cut_off_model_is_one_message(length, tmp_path, capsys):
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused(edit, words, bundle):
-    document = json.loads((bundle / "manifest.json").read_text())
+    document = json.loads((bundle / "manifest.json").read_text("utf-8"))
     edit(document)
     (bundle / "manifest.json").write_text(json.dumps(document))
     with pytest.raises(trtfit.BadInput, match=words):
@@ -146,7 +146,7 @@ def test_the_report_stands_alone_and_keeps_labels_as_text(tmp_path):
     label = "<script>alert('圆')</script> {{ 7*7 }}"
     (tmp_path / "names.json").write_text(json.dumps([label, "square", "triangle"]))
     bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-4.4", labels=tmp_path / "names.json")
-    page = (bundle / "report.html").read_text()
+    page = (bundle / "report.html").read_text("utf-8")
     assert "<script" not in page and label in html.unescape(page)
     assert page.count("src=") == page.count('src="data:image/jpeg') == 2 and "href=" not in page
     assert "UINT8" in page and "proved" in page

@@ -63,7 +63,7 @@ def test_int8_quantises_all_but_the_first_convolution_and_the_head(target, scene
 
 def test_tensorrt_7_gets_a_calibration_cache_of_its_own_tensors(scenes, tmp_path):
     bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-4.4", precision="int8", images=scenes)
-    header, *lines = (bundle / open_bundle(bundle).manifest.calibration).read_text().splitlines()
+    header, *lines = (bundle / open_bundle(bundle).manifest.calibration).read_text("utf-8").splitlines()
     scales = {line[:-10]: np.frombuffer(bytes.fromhex(line[-8:]), ">f4")[0] for line in lines}
     assert header.startswith("TRT-7") and scales
     assert set(scales) <= {node.inputs[0].name for node in convolutions(bundle)}

@@ -130,7 +130,7 @@ def test_a_misread_layer_fails_verification(tmp_path, opencv, monkeypatch):
 def test_an_untidy_cfg_reads_like_a_clean_one(tmp_path):
     cfg, _ = write(tmp_path, NET + YOLO)
     clean = answers(sources.read(cfg, Hints()))[1]
-    untidy = cfg.read_text().upper().replace("=", " = ").replace(",", ",  ").replace("\n", "\t# note\r\n\r\n")
+    untidy = cfg.read_text("utf-8").upper().replace("=", " = ").replace(",", ",  ").replace("\n", "\t# note\r\n\r\n")
     cfg.write_bytes(("; mine\n" + untidy).encode("utf-8-sig"))
     np.testing.assert_array_equal(answers(sources.read(cfg, Hints()))[1][1], clean[1])
 
@@ -172,7 +172,7 @@ def test_the_cfg_says_how_pictures_fit_and_what_is_passed_over(tmp_path):
 )
 def test_a_bad_cfg_is_refused_by_name(tmp_path, old, new, error, message):
     cfg, _ = write(tmp_path, NET + YOLO)
-    cfg.write_text(cfg.read_text().replace(old, new))
+    cfg.write_text(cfg.read_text("utf-8").replace(old, new))
     with pytest.raises(error, match=message):
         sources.read(cfg, Hints())
 

@@ -39,7 +39,7 @@ def detr(shared, tmp_path_factory):
 )
 def test_detr_finds_what_transformers_finds(detr, tmp_path, export, options):
     bundle = trtfit.convert(detr / f"{export}.onnx", tmp_path / "out", **options)
-    expected = json.loads((detr / "found.json").read_text())
+    expected = json.loads((detr / "found.json").read_text("utf-8"))
     found = trtfit.load(bundle, backend="onnxruntime")(detr / "dog.png")
     assert [each.label for each in found] == [each["label"] for each in expected]
     assert {"dog", "bicycle"} <= {each.label for each in found}

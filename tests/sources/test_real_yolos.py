@@ -31,7 +31,7 @@ WITHOUT_REFERENCES = {
 
 
 def assert_matches_probe(bundle, folder):
-    expected = json.loads((folder / "reference.json").read_text())["images"]["probe.png"]
+    expected = json.loads((folder / "reference.json").read_text("utf-8"))["images"]["probe.png"]
     found = trtfit.load(bundle, backend="onnxruntime", threshold=0.3)(folder / "probe.png")
     limits = Image.open(folder / "probe.png").size * 2
     assert [each.class_id for each in found] == [each["class_id"] for each in expected]

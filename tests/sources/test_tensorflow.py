@@ -75,13 +75,15 @@ def convert(lifted, bundle, monkeypatch):
 def test_an_archived_frozen_graph_finds_the_shapes(lifted, tmp_path, monkeypatch):
     bundle = convert(lifted, tmp_path / "bundle", monkeypatch)
     found = trtfit.load(bundle, backend="onnxruntime")(SAMPLE / "picture.png")
-    truth = json.loads((SAMPLE / "truth.json").read_text())["detections"]
+    truth = json.loads((SAMPLE / "truth.json").read_text("utf-8"))["detections"]
     assert len(found) == len(truth)
     for shape in truth:
         assert any(
             one.label == shape["label"] and iou(np.array(one.box), np.array(shape["box"])) > 0.85 for one in found
         )
-    assert f"raw outputs and the detections as in TensorFlow {tf.__version__}" in (bundle / "manifest.json").read_text()
+    assert f"raw outputs and the detections as in TensorFlow {tf.__version__}" in (bundle / "manifest.json").read_text(
+        "utf-8"
+    )
 
 
 @pytest.mark.parametrize("output, words", [(0, "against TensorFlow failed"), (-2, "verification failed")])
