@@ -3,7 +3,8 @@
     python referee.py JOBS.json.xz RECORD.json [--workers N] [--seconds S]
 
 A job is a model, perhaps with inputs and expected outputs, and a `build` rank (0 first; absent: parse only). The record
-says for each whether it `parses`, `builds` and `computes` rightly; what time did not allow is left out.
+says for each whether it `parses`, `builds` and `computes` rightly; what time did not allow is left out. A
+record that is already there is added to.
 """
 
 import argparse
@@ -219,8 +220,12 @@ def main():
     with lzma.open(args.jobs, "rt") as file:
         jobs = json.load(file)
     record = judge(jobs, args.workers, args.seconds)
+    if os.path.exists(args.record):
+        with open(args.record) as file:
+            for key, facts in json.load(file)["outcomes"].items():
+                record["outcomes"][key] = dict(facts, **record["outcomes"].get(key, {}))
     with open(args.record, "w") as file:
-        json.dump(record, file)
+        json.dump(record, file, separators=(",", ":"), sort_keys=True)
     counts = collections.Counter(
         "{}={}".format(*fact) for facts in record["outcomes"].values() for fact in facts.items() if fact[0] != "error"
     )

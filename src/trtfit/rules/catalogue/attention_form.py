@@ -1,12 +1,12 @@
 """TensorRT imports Attention and TensorScatter from 10.16 on, in their plainer forms. `convert` writes out the
-others."""
+others, and every Attention, since few fit a fused kernel."""
 
 import onnx_ir as ir
 
 from ...graph.edit import operand
 from .. import equivalents
 from ..reading import attribute, rank, size
-from ..rule import Fault, Rule
+from ..rule import Fault, Kind, Rule
 
 _SINCE = (10, 16)
 
@@ -32,6 +32,8 @@ RULE = Rule(
               lambda node: attribute(node, "is_causal", 0) and operand(node, 3) is not None, since=_SINCE),
         Fault("Attention", "Attention's keys and values differ in size", _other_value_size, since=_SINCE),
         Fault("Attention", "Attention's mask is shorter than its keys", _short_mask, since=_SINCE),
+        Fault("Attention", "Attention builds only where a fused kernel fits its types and sizes", kind=Kind.UNKNOWN,
+              since=_SINCE),
         Fault("TensorScatter", "TensorScatter is circular, or does not work on four axes",
               lambda node: attribute(node, "mode", "linear") != "linear" or rank(operand(node, 0)) not in (4, None),
               since=_SINCE),

@@ -66,6 +66,8 @@ RULE = Rule(
               until=(8, 6)),
         Fault("InstanceNormalization", "{op} does not work on three to five axes",
               lambda node: _rank_outside(node, 3, 4, 5)),
+        Fault("InstanceNormalization", "{op} runs as a plugin that needs cuDNN, and kills the parser where that fails",
+              kind=Kind.UNKNOWN, until=(10, 0)),
         Fault("BatchNormalization", "{op} is in training mode",
               lambda node: attribute(node, "training_mode", 0) or given(node, 1)),
         Fault("LSTM", "LSTM couples its input and forget gates", lambda node: attribute(node, "input_forget", 0)),
