@@ -7,7 +7,7 @@ import onnx
 import pytest
 from PIL import Image, ImageOps
 
-from trtfit import BadInput
+from trtfit import BadInput, convert
 from trtfit.board.pictures import read_picture
 from trtfit.cli import main
 
@@ -75,6 +75,28 @@ def test_a_bad_model_gets_one_message(name, tmp_path, capsys):
     (message,) = capsys.readouterr().err.split("error: ")[1:2]
     assert re.search(words, message), message
     assert {path.name for path in tmp_path.iterdir()} == {"models", "secret"}
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("std", (255, 0, 255)),
+        ("std", 255),
+        ("mean", (float("nan"),) * 3),
+        ("fill", 300),
+        ("fit", "crop"),
+        ("channels", "grey"),
+        ("size", (0, 640)),
+        ("size", 640),
+        ("batch", (1, 8)),
+        ("batch", (4, 2, 8)),
+        ("max_loss", float("nan")),
+    ],
+)
+def test_a_senseless_option_is_refused_by_its_flag(option, value, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(parsed("g (float[2] x) => (float[2] y) { y = Neg(x) }").SerializeToString())
+    with pytest.raises(BadInput, match="--" + option.replace("_", "-")):
+        convert(tmp_path / "model.onnx", tmp_path / "bundle", target="trt-8.5", **{option: value})
 
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)

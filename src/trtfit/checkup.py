@@ -10,11 +10,11 @@ import onnx_ir as ir
 
 from . import sources
 from .board.errors import BadInput, TrtfitError
+from .board.operators import is_plugin
 from .graph import files
 from .graph.fold import fold
 from .rules import Finding, Kind, preparing, repairing, sizing
 from .rules.checking import survey
-from .rules.operators import is_plugin
 from .sources.lifted import Hints, Lifted, Unknown
 from .sources.object_detection_api.family import family
 from .targets import Target

@@ -11,6 +11,9 @@ from .board.nms import Chosen
 from .board.spec import Classes, InputSpec, Selection
 from .graph.builder import Builder
 
+MAX_SIDE = 8192
+MAX_BATCH = 256
+
 
 class Head(Protocol):
     """How the trunk's raw tensors become boxes and scores."""

@@ -176,7 +176,7 @@ def test_standard_input(encoding, monkeypatch, capsys):
 
 
 def test_long_log_keeps_both_ends(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(command, "MEGABYTE", 1024)
+    monkeypatch.setattr(command, "MB", 1024)
     start, rest = TOP_K.split("\n", 1)
     log = tmp_path / "long.log"
     log.write_text(start + "\n[V] timing" * 9000 + "\n" + rest)

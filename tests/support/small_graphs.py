@@ -5,9 +5,9 @@ import onnx
 import onnx_ir as ir
 
 from trtfit import rules, targets
+from trtfit.board.operators import OPERATOR_SINCE
 from trtfit.graph.evaluate import Session
 from trtfit.graph.fold import fold
-from trtfit.rules.operators import OPERATOR_SINCE
 
 
 def parse(opset, text):

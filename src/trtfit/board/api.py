@@ -8,14 +8,12 @@ from .building import build
 from .bundle import Bundle, PathLike, open_bundle
 from .console import note
 from .errors import BadInput, Refused
-from .runtime import onnx_backend
+from .manifest import PRECISIONS
+from .runtime import BACKENDS, onnx_backend
 from .runtime.models import LoadedDetector, LoadedNetwork
 from .runtime.pipeline import HostPipeline
 
 __all__ = ["build", "load"]
-
-BACKENDS = ("tensorrt", "onnxruntime")
-PRECISIONS = ("fp32", "fp16", "int8")
 
 
 def load(

@@ -4,13 +4,13 @@ import colorsys
 import functools
 import importlib.util
 import io
-import os
 from pathlib import Path
 from typing import Sequence, Tuple
 
 import numpy as np
 
 from .errors import BadInput
+from .files import replacing
 from .spec import Detection
 
 _GOLDEN_RATIO = 0.618034  # steps of it keep neighbouring classes' hues far apart
@@ -42,13 +42,8 @@ def save(picture: np.ndarray, path: Path) -> None:
     """Writes an RGB picture, whole or not at all: as JPEG if the name says so, else as PNG."""
     path = Path(path)
     data = _encode(picture, path.suffix.lower() in (".jpg", ".jpeg"))
-    partial = path.with_name(".{}.partial".format(os.getpid()))
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with replacing(path) as file:
+        file.write(data)
 
 
 def _colour(class_id: int) -> Tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Which TensorRT each JetPack ships, and what each Jetson can do."""
 
-from typing import NamedTuple, Tuple
+from typing import NamedTuple, Optional, Tuple
 
 Version = Tuple[int, ...]
 
@@ -59,3 +59,13 @@ BOARDS = (
 
 def dotted(version: Version) -> str:
     return ".".join(map(str, version))
+
+
+def oldest_jetpack(tensorrt: Version) -> Optional[str]:
+    """The first with that TensorRT or a later one."""
+    return next((dotted(jetpack.version) for jetpack in JETPACKS if jetpack.tensorrt >= tensorrt), None)
+
+
+def where_to_get(tensorrt: Version) -> str:
+    jetpack = oldest_jetpack(tensorrt)
+    return "TensorRT " + dotted(tensorrt) + (" (JetPack {})".format(jetpack) if jetpack else "")

@@ -7,6 +7,8 @@ from .errors import BadInput
 from .spec import Classes, InputSpec, Selection
 
 FORMAT = 1
+PRECISIONS = ("fp32", "fp16", "int8")
+NMS_FORMS = ("efficient", "batched", "plain", "none")
 FP32_PREFIX = "fp32/"  # nodes named so stay in FP32 in an engine of lower precision
 
 

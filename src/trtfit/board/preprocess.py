@@ -1,6 +1,6 @@
 """Resizing in NumPy: the fallback without NVRTC, and the reference for the GPU kernel."""
 
-from typing import List, NamedTuple, Tuple
+from typing import List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -32,6 +32,12 @@ def window(spec: InputSpec, width: int, height: int) -> Tuple[float, float, floa
     """The box that a picture of this size fills, in fractions of the network's input."""
     left, top, new_width, new_height = place(spec, width, height)
     return left / spec.width, top / spec.height, (left + new_width) / spec.width, (top + new_height) / spec.height
+
+
+def into_window(shown: Sequence[float], boxes: np.ndarray) -> np.ndarray:
+    """Boxes in fractions of the picture, as fractions of the input in which the picture fills the `window`."""
+    left, top, right, bottom = shown
+    return boxes * ([right - left, bottom - top] * 2) + [left, top] * 2
 
 
 def prepare(spec: InputSpec, picture: np.ndarray) -> np.ndarray:

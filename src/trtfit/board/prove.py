@@ -15,8 +15,8 @@ from .runtime.pipeline import Tensors, by_role, chosen_by_graph
 from .runtime.session import Session
 from .spec import Selection
 
-# FP32 engines multiply in TF32 on Ampere and later. INT8's accuracy is judged by `convert`, on many pictures;
-# here it only has to be the same network.
+# TensorRT's kernels add in their own order. INT8's accuracy is judged by `convert`, on many pictures; here it only
+# has to be the same network.
 _NETWORK = {"fp32": Tolerance(0.02, 0.03), "fp16": Tolerance(0.08, 0.15), "int8": Tolerance(0.5, 1.0)}
 _NMS = Tolerance(0.003, 0.01)  # on the same boxes, which a plugin may round to FP16
 _TENSOR_ERROR = {"fp32": 0.01, "fp16": 0.05, "int8": 0.5}  # the error's norm over the tensor's; of integers, the share

@@ -3,6 +3,8 @@
 from typing import NamedTuple, Optional, Tuple
 
 Triple = Tuple[float, float, float]
+CHANNELS = ("rgb", "bgr")
+FITS = ("stretch", "letterbox", "corner")
 
 
 class InputSpec(NamedTuple):

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..board.console import say
 from ..board.errors import Refused
-from ..board.jetson import dotted
+from ..board.jetson import dotted, oldest_jetpack, where_to_get
 from ..targets import TARGETS
 from ..targets.default import choose
 from .startup import hurried
+from .table import print_table
 
 if TYPE_CHECKING:
     from ..checkup import Report
@@ -43,15 +44,13 @@ def main(args: argparse.Namespace) -> int:
         documents = [_document(report, args.model) for report in reports]
         say(json.dumps({"model": str(args.model), **({"targets": documents} if every else documents[0])}, indent=1))
     elif every:
-        _print_table(reports, args.model)
+        _print_targets(reports, args.model)
     else:
         _print_report(reports[0], args.model)
     return Refused.exit_code if all(report.verdict == "blocked" for report in reports) else 0
 
 
 def _print_report(report: "Report", model: Path) -> None:
-    from ..rules.finding import where_to_get
-
     say(f"{model.name} on {report.target}")
     for finding in report.findings:
         say(f"\n{finding.kind.value}: {finding.problem} [{finding.rule}]")
@@ -59,7 +58,7 @@ def _print_report(report: "Report", model: Path) -> None:
         say(f"    where:    {finding.examples[0]}{more}")
         if finding.message:
             say(f"    TensorRT: {finding.message}")
-        say(f"    gone in:  {where_to_get(finding.fixed_in) if finding.fixed_in else 'no version known'}")
+        say(f"    gone in:  {where_to_get(finding.fixed_in.version) if finding.fixed_in else 'no version known'}")
         say(f"    convert:  {_REPAIRS[report.forecast.repair(finding)]}")
     say(f"\n{_verdict(report)}")
     forecast, command = report.forecast, _next_command(report, model)
@@ -92,15 +91,13 @@ def _next_command(report: "Report", model: Path) -> str:
     return f"trtfit check {name} --target all" if report.verdict == "blocked" else f"trtfit build {name}"
 
 
-def _print_table(reports: "list[Report]", model: Path) -> None:
+def _print_targets(reports: "list[Report]", model: Path) -> None:
     rows = [("target", "TensorRT", "verdict", "convert", "blocked by")]
     for report in reports:
         causes = dict.fromkeys(finding.rule for finding in report.findings if finding.blocks)
         converts = {True: "works", False: "refuses", None: "unknown"}[report.forecast.converts]
         rows.append((report.target.name, report.target.version, report.verdict, converts, ", ".join(causes)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print_table(rows)
     say(f"\nNext: trtfit check {shlex.quote(str(model))} --target TARGET")
 
 
@@ -117,8 +114,6 @@ def _document(report: "Report", model: Path) -> dict[str, Any]:
 
 
 def _finding(finding: "Finding", report: "Report") -> dict[str, Any]:
-    from ..rules.finding import oldest_jetpack
-
     return {
         "rule": finding.rule,
         "kind": finding.kind.value,
@@ -128,6 +123,6 @@ def _finding(finding: "Finding", report: "Report") -> dict[str, Any]:
         "examples": finding.examples,
         "message": finding.message,
         "fixed_in": finding.fixed_in and dotted(finding.fixed_in.version),
-        "fixed_in_jetpack": finding.fixed_in and oldest_jetpack(finding.fixed_in),
+        "fixed_in_jetpack": finding.fixed_in and oldest_jetpack(finding.fixed_in.version),
         "repair": report.forecast.repair(finding),
     }

@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 
 from ..board.bundle import open_bundle
+from ..board.commands import arguments
+from ..board.manifest import NMS_FORMS
+from ..board.spec import CHANNELS, FITS
 from .summary import print_summary
 
 
@@ -17,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", help="such as jetpack-4.6 or trt-10.3; `trtfit targets` lists them (default: this machine's)")
     add("--board", help="such as nano or xavier-nx")
     add("--for", dest="consumer", metavar="CONSUMER", help="jetson-inference, deepstream, triton or frigate")
-    add("--nms", choices=("efficient", "batched", "plain", "none"), help="default: the target's best")
+    add("--nms", type=str.lower, choices=NMS_FORMS, help="default: the target's best")
     add("--images", type=Path, metavar="DIR", help="your own pictures, to verify on and to calibrate INT8 with")
     add(
         "--labels",
@@ -25,14 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help=".pbtxt, .names, .txt, JSON or YAML (default: the one beside the model)",
     )
-    add("--size", type=_size, metavar="WxH", help="for a model that takes any size")
+    add("--size", type=arguments.size, metavar="WxH", help="for a model that takes any size")
     add("--batch", type=_batch, metavar="N", help="N, or MIN:OPT:MAX for a dynamic batch (default: 1)")
-    add(
-        "--precision",
-        type=str.lower,
-        choices=("fp32", "fp16", "int8"),
-        help="default: fp32; for jetson-inference, fp16",
-    )
+    arguments.add_precision(parser, "fp32; for jetson-inference, fp16")
     add(
         "--max-loss",
         type=float,
@@ -46,12 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     unstated = parser.add_argument_group("what a model file may not state (default: its metadata, else its family's)")
     add = unstated.add_argument
     add("--head", help="the family, such as yolov8 or yolox, where the outputs fit several; none keeps them raw")
-    add("--channels", type=str.lower, choices=("rgb", "bgr"))
+    add("--channels", type=str.lower, choices=CHANNELS)
     add("--mean", type=_triple, metavar="A,B,C", help="the network takes (pixel - mean) / std, with pixels in 0..255")
     add("--std", type=_triple, metavar="A,B,C")
     add(
         "--fit",
-        choices=("stretch", "letterbox", "corner"),
+        type=str.lower,
+        choices=FITS,
         help="letterbox centres the picture; corner pads right and below",
     )
     add("--fill", type=float, metavar="GREY", help="the padding, from 0 to 255")
@@ -65,13 +64,6 @@ def main(args: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(args).items() if value is not None and name != "main"}
     print_summary(open_bundle(convert(**given)))
     return 0
-
-
-def _size(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text)
-    if match is None:
-        raise argparse.ArgumentTypeError("give width and height, such as 640x480")
-    return int(match[1]), int(match[2] or match[1])
 
 
 def _batch(text: str) -> tuple[int, ...]:

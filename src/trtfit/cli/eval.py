@@ -6,8 +6,11 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..board.commands import arguments
 from ..board.console import note, say
 from ..board.errors import BadInput
+
+_THRESHOLD = 0.001
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,18 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="score what `run --json` printed on the board, instead of running",
     )
-    add("--backend", choices=("tensorrt", "onnxruntime"))
-    add("--precision", type=str.lower, choices=("fp32", "fp16", "int8"))
-    add("--threshold", type=float, default=0.001, metavar="X", help="the lowest score that counts (default: 0.001)")
-    add("--limit", type=int, metavar="N", help="only the first N pictures")
+    arguments.add_loading(parser, threshold=str(_THRESHOLD))
+    parser.set_defaults(threshold=_THRESHOLD)
+    add("--limit", type=arguments.positive, metavar="N", help="only the first N pictures")
     add("--json", action="store_true")
 
 
 def main(args: argparse.Namespace) -> int:
     if not all(map(importlib.util.find_spec, ("pycocotools", "tqdm"))):
         raise BadInput('eval needs its extra. In trtfit\'s folder: pip install ".[eval]"')
-    if not 0 <= args.threshold < 1 or (args.limit is not None and args.limit < 1):
-        raise BadInput("--threshold is from 0 to under 1, and --limit at least 1.")
+    if not 0 <= args.threshold < 1:
+        raise BadInput("--threshold is from 0 to under 1.")
     from tqdm import tqdm
 
     from ..board.api import load, open_detector_bundle

@@ -1,12 +1,12 @@
 """`trtfit targets`."""
 
 import argparse
-from collections.abc import Sequence
 
 from ..board.console import say
 from ..board.jetson import BOARDS, dotted
 from ..board.machine import this_target
 from ..targets import TARGETS, Target
+from .table import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    _table([("--target", "TensorRT", "opset", "Python", "NMS forms, the default first"), *map(_row, TARGETS)])
+    print_table([("--target", "TensorRT", "opset", "Python", "NMS forms, the default first"), *map(_row, TARGETS)])
     say()
     boards = [
         (
@@ -28,7 +28,7 @@ def main(args: argparse.Namespace) -> int:
         )
         for board in BOARDS
     ]
-    _table([("--board", "", "GB", "INT8", "DLAs", "JetPack"), *boards])
+    print_table([("--board", "", "GB", "INT8", "DLAs", "JetPack"), *boards])
     here = this_target()
     say("\nA patch release, such as jetpack-4.6.4 or trt-8.5.2, counts as its line.")
     say(f"This machine: {', '.join(filter(None, here)) if here else 'no TensorRT'}.")
@@ -38,9 +38,3 @@ def main(args: argparse.Namespace) -> int:
 def _row(target: Target) -> tuple[str, ...]:
     python = target.jetpack.python if target.jetpack else ""
     return target.name, target.version, str(target.tensorrt.max_opset), python, ", ".join(target.tensorrt.nms_forms)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

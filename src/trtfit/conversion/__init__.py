@@ -6,13 +6,12 @@ from .. import consumers, sources
 from ..board.building.plan import warn_for_board
 from ..board.bundle import MODEL, PathLike
 from ..board.console import note
-from ..board.manifest import Batch
 from ..packing.contents import seal
 from ..packing.folder import check_output, staged
 from ..sources.lifted import Hints, Lifted
 from ..targets.default import choose
 from .detector_bundle import write_detector
-from .options import Options
+from .options import Options, batch_range
 from .precision import check_request
 from .raw_bundle import write_raw
 
@@ -49,7 +48,7 @@ def convert(
     nothing is written.
     """
     chosen_target = choose(target, board)
-    sizes = None if batch is None else Batch(batch, batch, batch) if isinstance(batch, int) else Batch(*batch)
+    sizes = None if batch is None else batch_range(batch)
     program = None if consumer is None else consumers.find(consumer)
     if program:
         program.check(chosen_target)

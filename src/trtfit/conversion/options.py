@@ -1,17 +1,22 @@
 """What the user asked of `convert`, checked before any work is done."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..board.errors import BadInput
-from ..board.manifest import Batch, Manifest
+from ..board.manifest import PRECISIONS, Batch, Manifest
 from ..consumers import Consumer
+from ..detector import MAX_BATCH
 from ..sources.lifted import Hints
 from ..targets import Target
 
-PRECISIONS = ("fp32", "fp16", "int8")
-MAX_BATCH = 256
-MAX_SIDE = 8192
+
+def batch_range(given: int | Sequence[int]) -> Batch:
+    sizes = tuple(given) if isinstance(given, Sequence) else (given,) * 3
+    if len(sizes) != 3 or not 1 <= sizes[0] <= sizes[1] <= sizes[2] <= MAX_BATCH:
+        raise BadInput(f"--batch takes N or MIN:OPT:MAX, in rising order and from 1 to {MAX_BATCH}.")
+    return Batch(*map(int, sizes))
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,6 @@ class Options:
             raise BadInput(f"--precision is {self.precision!r}; choose from {', '.join(PRECISIONS)}.")
         if not 0 <= self.max_loss <= 100:
             raise BadInput(f"--max-loss is {self.max_loss}; give a percentage from 0 to 100.")
-        if self.batch and not 1 <= self.batch.min <= self.batch.opt <= self.batch.max <= MAX_BATCH:
-            raise BadInput(f"--batch takes N or MIN:OPT:MAX, in rising order and from 1 to {MAX_BATCH}.")
-        if self.hints.size and not all(1 <= side <= MAX_SIDE for side in self.hints.size):
-            raise BadInput(f"--size takes WxH, each from 1 to {MAX_SIDE}.")
 
     def manifest(self, family: str) -> Manifest:
         """What a manifest records of the request."""

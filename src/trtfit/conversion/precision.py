@@ -16,6 +16,7 @@ from ..detector import Detector
 from ..graph.evaluate import Session
 from ..lower.precision import half, int8
 from ..verify import gate
+from ..verify.pictures import spread_over
 from .options import Options
 
 MIN_CALIBRATION_PICTURES = 8
@@ -72,9 +73,7 @@ def lower_precision(
 
 def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
     assert options.images
-    paths = pictures_in(options.images)
-    count = min(len(paths), MAX_CALIBRATION_PICTURES)
-    paths = [paths[index * len(paths) // count] for index in range(count)]
+    paths = spread_over(options.images, MAX_CALIBRATION_PICTURES)
     held_out = paths[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
     note(f"Calibrating INT8 on {len(paths) - len(held_out)} pictures, and judging it on {len(held_out)} others")
     scales = int8.calibrate(

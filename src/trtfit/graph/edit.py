@@ -6,6 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
+from ..board.manifest import FP32_PREFIX
+
 
 def constant(value: ir.Value | None) -> np.ndarray | None:
     """The value's data, if it is an initializer or comes from a Constant node."""
@@ -16,6 +18,18 @@ def constant(value: ir.Value | None) -> np.ndarray | None:
 def operand(node: ir.Node, index: int) -> ir.Value | None:
     """An optional input."""
     return node.inputs[index] if index < len(node.inputs) else None
+
+
+def tensors(node: ir.Node) -> list[ir.Value]:
+    return [value for value in (*node.inputs, *node.outputs) if value is not None]
+
+
+def standard(node: ir.Node) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def stays_fp32(node: ir.Node) -> bool:
+    return (node.name or "").startswith(FP32_PREFIX)
 
 
 def static_shape(value: ir.Value | None) -> tuple[int, ...] | None:

@@ -11,7 +11,7 @@ import onnxruntime
 from ..board.errors import Refused
 
 MAX_LOOPING_SECONDS = 60
-_NEWEST_IR_VERSION = 10  # later ones only add types, and ONNX Runtime refuses versions it has not heard of
+NEWEST_IR_VERSION = 10  # later ones only add types, and ONNX Runtime refuses versions it has not heard of
 onnxruntime.set_default_logger_severity(4)
 
 
@@ -22,12 +22,11 @@ class CannotRun(Refused):
 class Session:
     def __init__(self, model: ir.Model | onnx.ModelProto, threads: int = 0) -> None:
         proto = ir.to_proto(model) if isinstance(model, ir.Model) else model
-        proto.ir_version = min(proto.ir_version, _NEWEST_IR_VERSION)
+        proto.ir_version = min(proto.ir_version, NEWEST_IR_VERSION)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.execution_order = (
-            onnxruntime.ExecutionOrder.PRIORITY_BASED
-        )  # the graph's own, which frees tensors early
+        # The graph's own order, which frees tensors early.
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         options.log_severity_level = 4
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = False

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ..board.errors import BadInput
 from . import nodes
-from .edit import constant, reads, static_shape, subgraphs, upstream
+from .edit import constant, reads, standard, static_shape, subgraphs, upstream
 
 MAX_TRIPS = 1024  # a longer Loop stays a Loop,
 MAX_UNROLLED_NODES = 20_000  # and so does one that would bring all Loops together past this
@@ -106,21 +106,20 @@ class _Folder:
         return scope[value]
 
     def _node(self, old: ir.Node, operands: list[ir.Value | None], scope: _Scope) -> Sequence[ir.Value]:
-        standard = old.domain in ("", "ai.onnx")
-        known = self._without_running(old, operands, scope) if standard else None
+        known = self._without_running(old, operands, scope) if standard(old) else None
         if known is not None:
             return known
         attributes = [self._attribute(attribute, scope) for attribute in old.attributes.values()]
         name = old.name if old.graph is self._model.graph and old.name else self._fresh(old.name or old.op_type)
         outputs = [self._like(value) for value in old.outputs]
         node = ir.Node(old.domain, old.op_type, operands, attributes, outputs=outputs, name=name)
-        if standard and not subgraphs(node):
+        if standard(old) and not subgraphs(node):
             for value in outputs:
                 value.shape = None  # declared shapes go stale when users edit the input's
             nodes.infer(node, self._opsets)
         for tensor in (*operands, *outputs):
             _refuse_huge(tensor)
-        runnable = standard and (
+        runnable = standard(old) and (
             not subgraphs(old) or old.op_type == "Loop" and self._constant_loop(old, operands, scope)
         )
         results = nodes.compute(node, self._opsets) if runnable and self._foldable(node) else None

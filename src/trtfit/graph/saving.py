@@ -54,6 +54,11 @@ def save_beside(model: ir.Model, path: Path) -> None:
     path.write_bytes(ir.to_proto(model).SerializeToString())
 
 
+def ir_version(opset: int) -> int:
+    """The oldest that holds the opset, since old parsers warn of newer ones."""
+    return max(6, onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], ignore_unknown=True))
+
+
 def weight_bytes(model: ir.Model) -> int:
     return sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value is not None)
 

@@ -10,11 +10,12 @@ from ..detector import Detector
 from ..graph import nodes
 from ..graph.builder import Builder, integers
 from ..graph.edit import copy, expose, tidy
+from ..graph.evaluate import NEWEST_IR_VERSION
+from ..graph.saving import ir_version
 from ..targets import Target
 from .batch import rebatch
 
 FLOAT = ir.DataType.FLOAT
-_IR_VERSIONS = ((11, 6), (14, 7), (18, 8), (20, 9))  # the last opset of each; old parsers warn of newer ones
 
 
 def batch_axis(batch: Batch) -> int | str:
@@ -62,7 +63,7 @@ def finish(model: ir.Model) -> None:
     used = {node.domain for node in model.graph.all_nodes()} | {""}
     for domain in set(model.opset_imports) - used:
         del model.opset_imports[domain]
-    model.ir_version = next((version for last, version in _IR_VERSIONS if model.opset_imports[""] <= last), 10)
+    model.ir_version = min(ir_version(model.opset_imports[""]), NEWEST_IR_VERSION)
     model.producer_name = "trtfit"
 
 

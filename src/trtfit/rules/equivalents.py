@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from ..graph.edit import constant, operand, static_shape, subgraphs
+from ..graph.edit import constant, operand, standard, static_shape, subgraphs
 from ..graph.fold import fold
 from .indexing import from_start
 from .reading import (
@@ -137,7 +137,7 @@ def exists(node: ir.Node) -> bool:
 
 
 def write_out(node: ir.Node, write: Writer) -> Results:
-    if node.domain not in ("", "ai.onnx") or not exists(node):
+    if not standard(node) or not exists(node):
         raise Cannot("it has no equivalent in other operators")
     return BY_HAND[node.op_type](node, write) if node.op_type in BY_HAND else _by_function(node, write)
 
@@ -210,7 +210,7 @@ def splice(write: Writer, graph: ir.Graph, inputs: Sequence[ir.Value], version: 
         return copies.get(value, value)
 
     for inner in graph:
-        if subgraphs(inner) or inner.domain not in ("", "ai.onnx"):
+        if subgraphs(inner) or not standard(inner):
             raise Cannot(f"that would take a nested {inner.op_type}")
         operands = [value and copy(value) for value in inner.inputs]
         made = write.node(inner.op_type, operands, dict(inner.attributes), len(inner.outputs), inner.version or version)

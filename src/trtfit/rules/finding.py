@@ -5,7 +5,6 @@ from functools import cache
 
 import onnx_ir as ir
 
-from ..board.jetson import JETPACKS, dotted
 from ..targets.tensorrt import LINES, TensorRT
 from .catalogue import RULES
 from .rule import Fault, Rule, Subject, op_of, types_of
@@ -47,12 +46,3 @@ def label(subject: Subject) -> str:
     unnamed = not subject.name or subject.name.startswith(f"{subject.op_type}#")  # or only named by folding
     name = next((value.name for value in subject.outputs), "") if unnamed else subject.name
     return f"{subject.op_type} node '{name}'"
-
-
-def oldest_jetpack(line: TensorRT) -> str | None:
-    return next((dotted(jetpack.version) for jetpack in JETPACKS if jetpack.tensorrt >= line.version), None)
-
-
-def where_to_get(line: TensorRT) -> str:
-    jetpack = oldest_jetpack(line)
-    return f"TensorRT {dotted(line.version)}" + (f" (JetPack {jetpack})" if jetpack else "")

@@ -8,7 +8,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ..board.errors import BadInput
-from .reading import opset, schema, stamp, standard
+from ..graph.edit import standard
+from .reading import opset, schema, stamp
 
 CALLS = "calls"  # in the `meta` of an inlined model: the nodes that called its functions
 _SHAPE_DATA = 128  # larger initializers cannot be shapes, axes or scales

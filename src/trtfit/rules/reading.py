@@ -30,10 +30,6 @@ def opset(node: ir.Node) -> int:
     return node.version or 1
 
 
-def standard(node: ir.Node) -> bool:
-    return node.domain in ("", "ai.onnx")
-
-
 @cache
 def schema(op: str, version: int) -> onnx.defs.OpSchema | None:
     try:
@@ -149,7 +145,3 @@ def given(node: ir.Node, index: int) -> bool:
 def made_by(value: ir.Value | None, *ops: str) -> ir.Node | None:
     producer = None if value is None else value.producer()
     return producer if producer is not None and producer.op_type in ops else None
-
-
-def tensors(node: ir.Node) -> list[ir.Value]:
-    return [value for value in (*node.inputs, *node.outputs) if value is not None]

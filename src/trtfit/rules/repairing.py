@@ -7,15 +7,17 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from ..board.errors import Refused
+from ..board.jetson import where_to_get
 from ..board.manifest import Repair
 from ..graph import nodes
-from ..graph.edit import subgraphs, tidy
+from ..graph.edit import standard, subgraphs, tidy
+from ..graph.saving import ir_version
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
 from . import respelling
 from .catalogue import RULES
-from .finding import describe, faults_of, label, later_lines, subjects, where_to_get
-from .reading import opset, stamp, standard
+from .finding import describe, faults_of, label, later_lines, subjects
+from .reading import opset, stamp
 from .rule import Cannot, Fault, Rule, Subject
 from .writer import Writer
 
@@ -79,7 +81,7 @@ class _Repairer:
                 if fault.kind.blocks:
                     self._failures.append(Failure(rule.name, fault, port, self._graph_reasons.get(rule, "")))
         self._model.opset_imports[""] = self._opset
-        self._model.ir_version = min(max(self._model.ir_version, 6), respelling.ir_version(self._opset))
+        self._model.ir_version = min(max(self._model.ir_version, 6), ir_version(self._opset))
         repairs = [
             Repair(rule.name, problem, rule.action, count, exact)
             for (rule, problem, exact), count in self._done.items()
@@ -172,7 +174,6 @@ def _way_out(failures: list[Failure], tensorrt: TensorRT) -> str:
     for line in later_lines(tensorrt):
         faults = (fault for failure in failures for _, fault in faults_of(failure.subject, line))
         if line.max_opset >= needed and not any(fault.kind.blocks for fault in faults):
-            return (
-                f"The oldest that takes it is {where_to_get(line)}. Choose that target, or export without those parts."
-            )
+            oldest = where_to_get(line.version)
+            return f"The oldest that takes it is {oldest}. Choose that target, or export without those parts."
     return "No known TensorRT takes all of that. Export the model without those parts."

@@ -15,10 +15,6 @@ _CHANGED_AT = {"RoiAlign": 16, "GridSample": 20, "GroupNormalization": 21, "DFT"
 _RECENT = 22  # definitions from this opset on are also compared by the shapes that they give
 
 
-def ir_version(version: int) -> int:
-    return max(6, onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", version)], ignore_unknown=True))
-
-
 def takes(node: ir.Node, version: int) -> bool:
     """Whether that opset's operator takes the types of the node's inputs."""
     definition = schema(node.op_type, version)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import onnx_ir as ir
 
 from ..board.jetson import Version
+from ..board.operators import OPERATOR_SINCE
 from ..targets.tensorrt import TensorRT
 
 if TYPE_CHECKING:
@@ -92,6 +93,11 @@ class Rule:
             op: [fault for fault, ops in named if op in ops or (fault.ops == ANY and op != PORT)]
             for op in {ANY, PORT}.union(*(ops for _, ops in named))
         }
+
+
+def missing(ops: str) -> list[Fault]:
+    """For each operator, the fault of the versions that have no importer for it."""
+    return [Fault(op, "no importer for {op}", until=OPERATOR_SINCE.get(op), message="missing") for op in ops.split()]
 
 
 def types_of(subject: Subject) -> set[ir.DataType]:

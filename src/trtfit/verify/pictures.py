@@ -14,11 +14,16 @@ _SAMPLE = Path(__file__).parents[1] / "sample" / "picture.png"
 
 def verification_pictures(images: Path | None, only_size: tuple[int, int] | None) -> dict[str, np.ndarray]:
     """By name: up to `MAX_PICTURES` spread over the user's folder, then a built-in one."""
-    paths = pictures_in(images) if images else []
-    count = min(len(paths), MAX_PICTURES)
-    spread = [paths[index * len(paths) // count] for index in range(count)]
-    pictures = {path.name: _fitted(read_picture(path), only_size) for path in spread}
+    paths = spread_over(images, MAX_PICTURES) if images else []
+    pictures = {path.name: _fitted(read_picture(path), only_size) for path in paths}
     return {**pictures, "the built-in picture": _fitted(built_in_picture(), only_size)}
+
+
+def spread_over(folder: Path, most: int) -> list[Path]:
+    """Evenly, since neighbours by name are often frames of one scene."""
+    paths = pictures_in(folder)
+    count = min(len(paths), most)
+    return [paths[index * len(paths) // count] for index in range(count)]
 
 
 def built_in_picture() -> np.ndarray:

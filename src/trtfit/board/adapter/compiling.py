@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from ..errors import Refused
+from ..files import MB
 from . import describe
 from . import precision as precisions
 
-MB = 1 << 20
 Shape = Tuple[int, ...]
 OnStep = Callable[[str, int, int], None]  # what is counted, how many are done, how many there are
 

@@ -5,12 +5,9 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 from .. import machine
 from ..adapter.compiling import Recipe
 from ..errors import BadInput, Refused
-from ..manifest import Batch, Tensor, Variant
+from ..manifest import NMS_FORMS, PRECISIONS, Batch, Tensor, Variant
 from .host import Host
 from .source import MAX_BATCH, MAX_SIDE, Source, fixed_shape
-
-PRECISIONS = ("fp32", "fp16", "int8")
-NMS_FORMS = ("efficient", "batched", "plain", "none")
 
 
 class Request(NamedTuple):

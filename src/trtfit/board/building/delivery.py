@@ -1,6 +1,5 @@
 """Copies a cached engine to where its user looks for it."""
 
-import os
 import re
 import shutil
 from pathlib import Path, PurePosixPath
@@ -8,20 +7,14 @@ from typing import List
 
 from ..bundle import MODEL, Bundle
 from ..errors import BadInput
+from ..files import replacing
 from ..manifest import Variant
 from . import store
 
 
 def export(engine: Path, output: Path) -> None:
-    partial = output.with_name(".{}.{}.part".format(output.name, os.getpid()))
-    try:
-        with engine.open("rb") as original, partial.open("wb") as copy:
-            shutil.copyfileobj(original, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-        os.replace(str(partial), str(output))
-    finally:
-        store.remove(partial)
+    with engine.open("rb") as original, replacing(output) as copy:
+        shutil.copyfileobj(original, copy)
 
 
 def place_for(bundle: Bundle, variant: Variant, tensorrt: str) -> Path:

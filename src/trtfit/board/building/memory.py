@@ -4,9 +4,8 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from ..files import MB
 from ..machine import ROOT, read
-
-MB = 1 << 20
 
 
 class Room(NamedTuple):

@@ -10,9 +10,10 @@ from typing import Iterable, NamedTuple, Optional, Tuple
 from .. import jetson
 from ..adapter.compiling import Resources
 from ..errors import Refused
+from ..files import MB
 from ..manifest import Manifest, Variant
 from .host import Host
-from .memory import MB, Room
+from .memory import Room
 
 MIN_WORKSPACE_MB = 16
 BOARD_SHARE = 0.8  # of a board's nominal memory, what is left with the desktop stopped

@@ -39,6 +39,9 @@ class Source:
         words += ["--board", target[1]] if target[1] else []
         consumer = manifest.variants[0].consumer
         words += ["--for", consumer] if consumer else []
+        batch = manifest.variants[0].batch
+        if not self.bare and batch != Batch() and "--batch" not in options:
+            words += ["--batch", "{}:{}:{}".format(*batch) if batch.dynamic else str(batch.max)]
         words += [_as_option(name, value) for name, value in sorted(manifest.hints.items())]
         return " ".join(map(shlex.quote, words + list(options)))
 

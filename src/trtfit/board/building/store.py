@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Optional
 
 from ..bundle import ENGINES, sha256
+from ..files import remove, replacing
 
 CACHE_VARIABLE = "TRTFIT_CACHE"
 
@@ -29,20 +30,12 @@ def engine_folder(beside: Path) -> Path:
 
 def write_atomically(path: Path, data: Any) -> None:
     """The caller holds a lock that covers `path`, so the next writer replaces what a power cut leaves."""
-    partial = path.with_name("." + path.name + ".part")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(str(partial), str(path))
-    finally:
-        remove(partial)
+    with replacing(path, _partial(path)) as file:
+        file.write(data)
 
 
-def remove(path: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        path.unlink()
+def _partial(path: Path) -> Path:
+    return path.with_name("." + path.name + ".part")
 
 
 @contextlib.contextmanager
@@ -110,7 +103,7 @@ class Slot:
 
     def clear_candidate(self) -> None:
         remove(self.candidate)
-        remove(self.candidate.with_name("." + self.candidate.name + ".part"))
+        remove(_partial(self.candidate))
 
 
 def load_timings(path: Path) -> bytes:

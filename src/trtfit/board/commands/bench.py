@@ -14,7 +14,7 @@ from ..console import say
 from ..pictures import MAX_PIXELS, read_picture
 from ..probe import load_probe
 from ..runtime.measuring import measure
-from .run import add_load_arguments
+from . import arguments
 
 _USUAL_SIZE = (1280, 720)
 
@@ -22,7 +22,7 @@ _USUAL_SIZE = (1280, 720)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="a folder that `trtfit convert` wrote")
     parser.add_argument("picture", metavar="PICTURE", nargs="?", type=Path, help="default: the bundle's probe")
-    add_load_arguments(parser)
+    arguments.add_loading(parser)
     parser.add_argument("--size", metavar="WxH", type=_size, help="of the frame; default: PICTURE's, else 1280x720")
     parser.add_argument("--seconds", metavar="S", type=_seconds, default=4.0, help="to measure for; default: 4")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
@@ -66,10 +66,10 @@ def _stretched(picture: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def _size(text: str) -> Tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,5})[xX]([0-9]{1,5})", text)
-    if not (match and 0 < int(match.group(1)) * int(match.group(2)) <= MAX_PIXELS):
-        raise argparse.ArgumentTypeError("expected a size such as 1280x720, up to 80 million pixels")
-    return int(match.group(1)), int(match.group(2))
+    width, height = arguments.size(text)
+    if not 0 < width * height <= MAX_PIXELS:
+        raise argparse.ArgumentTypeError("a frame has from 1 to 80 million pixels")
+    return width, height
 
 
 def _seconds(text: str) -> float:

@@ -1,18 +1,18 @@
 """`trtfit build`."""
 
 import argparse
-import re
 import signal
 import sys
 import zipimport
 from pathlib import Path
-from typing import Any, Optional, Tuple
+from typing import Any, Optional
 
 from ..building import build
-from ..building.choice import NMS_FORMS, PRECISIONS
 from ..building.delivery import export
 from ..console import say
 from ..errors import BadInput
+from ..manifest import NMS_FORMS
+from . import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=own,
         help="a bundle's folder, or a bare ONNX file" + (" (default: the bundle of this trtfit.pyz)" if own else ""),
     )
-    parser.add_argument("--precision", type=str.lower, choices=PRECISIONS, help="default: the bundle's")
+    arguments.add_precision(parser)
     parser.add_argument("--nms", type=str.lower, choices=NMS_FORMS, help="which of the bundle's graphs to build")
     parser.add_argument("--batch", type=int, metavar="N", help="the largest batch (default: the bundle's)")
-    parser.add_argument("--size", type=_size, metavar="WxH", help="for an ONNX file that leaves its size open")
+    parser.add_argument("--size", type=arguments.size, metavar="WxH", help="for an ONNX file that leaves its size open")
     parser.add_argument("--dla", action="store_true", help="use the DLA, and list the layers left to the GPU")
     parser.add_argument("--memory", type=int, metavar="MB", help="the most that the builder's process may hold")
     parser.add_argument("--rebuild", action="store_true", help="build even if the engine is up to date")
@@ -67,13 +67,6 @@ def _check_output(output: Path, source: Path) -> None:
     inside = source.resolve() in (output.resolve(), output.resolve().parent)
     if output.exists() and (not output.is_file() or (inside and output.suffix not in (".engine", ".plan", ".trt"))):
         raise BadInput("{} is no engine, and would be lost. Choose another name for -o.".format(output))
-
-
-def _size(text: str) -> Tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,9})(?:x([0-9]{1,9}))?", text.strip().lower())
-    if match is None:
-        raise argparse.ArgumentTypeError("expected WxH, such as 640x480, not {!r}".format(text))
-    return int(match.group(1)), int(match.group(2) or match.group(1))
 
 
 def _leave(number: int, frame: Any) -> None:

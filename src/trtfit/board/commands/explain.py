@@ -11,8 +11,8 @@ from ..console import note, say
 from ..errors import BadInput
 from ..explain import explain_log
 from ..explain.engine_file import read_engine
+from ..files import MB
 
-MEGABYTE = 2**20
 HEAD_MB = 2  # a log names its model and versions at the start, and fails at the end
 TAIL_MB = 14
 MAX_MB = 1024
@@ -38,7 +38,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _explain(stream: BinaryIO, name: str) -> str:
-    head = stream.read(HEAD_MB * MEGABYTE)
+    head = stream.read(HEAD_MB * MB)
     engine = read_engine(head)
     if engine:
         return engine.render(name)
@@ -51,7 +51,7 @@ def _explain(stream: BinaryIO, name: str) -> str:
             "{} is neither a log nor a TensorRT engine. Unpack a compressed log first; for a model, use "
             "`trtfit check`.".format(name)
         )
-    rest = _tail(stream, name) if len(head) == HEAD_MB * MEGABYTE else b""
+    rest = _tail(stream, name) if len(head) == HEAD_MB * MB else b""
     text = (head + rest).decode(encoding, "replace")
     if not text.strip():
         raise BadInput("{} is empty. Errors go to stderr, so capture a log with `COMMAND > LOG 2>&1`.".format(name))
@@ -61,7 +61,7 @@ def _explain(stream: BinaryIO, name: str) -> str:
 def _tail(stream: BinaryIO, name: str) -> bytes:
     kept = deque(maxlen=TAIL_MB)  # type: deque[bytes]
     megabytes = HEAD_MB
-    for block in iter(lambda: stream.read(MEGABYTE), b""):
+    for block in iter(lambda: stream.read(MB), b""):
         kept.append(block)
         megabytes += 1
         if megabytes > MAX_MB:

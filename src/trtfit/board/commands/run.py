@@ -17,6 +17,7 @@ from ..pictures import pictures_in, read_picture
 from ..runtime import video
 from ..runtime.models import LoadedDetector
 from ..spec import Detection
+from . import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,22 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="a picture, a folder of them, a video file, or a camera (0, /dev/video0, rtsp://..., GStreamer pipeline)",
     )
-    add_load_arguments(parser)
+    arguments.add_loading(parser)
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each picture")
     parser.add_argument("--draw", metavar="DIR", type=Path, help="save each picture or video there, with its boxes")
-    parser.add_argument("--frames", metavar="N", type=positive, help="stop each video or camera after N frames")
-
-
-def add_load_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=api.BACKENDS, help="default: tensorrt, where there is a GPU")
-    parser.add_argument("--precision", choices=api.PRECISIONS, help="default: the bundle's")
-    parser.add_argument("--threshold", metavar="X", type=float, help="the score to exceed; default: the bundle's")
-
-
-def positive(text: str) -> int:
-    if not (text.isdigit() and int(text)):
-        raise argparse.ArgumentTypeError("expected a whole number from 1 up, not {!r}".format(text))
-    return int(text)
+    parser.add_argument(
+        "--frames", metavar="N", type=arguments.positive, help="stop each video or camera after N frames"
+    )
 
 
 def main(args: argparse.Namespace) -> int:

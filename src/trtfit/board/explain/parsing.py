@@ -3,7 +3,7 @@
 import re
 from typing import Iterator, List, Optional
 
-from ..jetson import JETPACKS, dotted
+from ..jetson import where_to_get
 from ..parser_messages import MESSAGES, Message
 from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
 from .log import Log, fold
@@ -47,9 +47,7 @@ def _find_phrase(log: Log, phrase: str) -> Optional[int]:
 def _meaning(message: Message) -> str:
     meaning = "TensorRT refuses the model because {} (rule {}).".format(message.cause, message.rule)
     if message.fixed_in:
-        jetpack = next((each for each in JETPACKS if each.tensorrt >= message.fixed_in), None)
-        shipped = " (JetPack {})".format(dotted(jetpack.version)) if jetpack else ""
-        meaning += " This message is gone from TensorRT {}{} on.".format(dotted(message.fixed_in), shipped)
+        meaning += " This message is gone from {} on.".format(where_to_get(message.fixed_in))
     return meaning
 
 

@@ -2,8 +2,10 @@
 
 import re
 from itertools import islice
-from typing import Iterator, Optional, Tuple
+from typing import Iterator, Tuple
 
+from ..jetson import dotted
+from ..operators import OPERATOR_SINCE, PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
 from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
 from .log import Log
 
@@ -15,27 +17,7 @@ _NOT_FOUND = "Plugin not found, are the plugin name, version, and namespace corr
 _LOADING = ("IPluginCreator not found in Plugin Registry", "deserialize", "Loaded engine size")
 _PARSING = ("No importer registered", "Attempting to import as plugin", "ModelImporter", "importFallbackPlugin")
 _MAX_MENTIONS = 200
-
-# The first TensorRT whose parser has each operator that detectors are known to trip over.
-_SINCE = {
-    "8.0": "NonMaxSuppression GatherElements LessOrEqual GreaterOrEqual CumSum",
-    "8.2": "ScatterND ScatterElements GatherND Einsum Round Sign",
-    "8.4": "HardSwish Xor",
-    "8.5": "Mod NonZero OneHot GridSample RoiAlign",
-    "8.6": "LayerNormalization",
-    "10.0": "Mish Gelu",
-}
-_STOCK = {
-    "EfficientNMS_TRT": "It came with TensorRT 8.0.",
-    "EfficientNMS_ONNX_TRT": "It came with TensorRT 8.0 and left in 11.",
-    "BatchedNMSDynamic_TRT": "It came with TensorRT 7.2 and left in 11.",
-    "BatchedNMS_TRT": "It left TensorRT in 11.",
-    "NMS_TRT": "It left TensorRT in 11.",
-    "GridAnchor_TRT": "",
-    "FlattenConcat_TRT": "",
-    "InstanceNormalization_TRT": "",
-    "ROIAlign_TRT": "It came with TensorRT 8.5.",
-}
+_OLDEST = min(PLUGIN_SINCE.values())  # all that came earlier is listed under it
 
 
 def find(log: Log) -> Iterator[Finding]:
@@ -62,8 +44,8 @@ def find(log: Log) -> Iterator[Finding]:
 
 
 def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
-    since = _since(name)
-    if loading and (name in _STOCK or since):
+    since = OPERATOR_SINCE.get(name)
+    if loading and (is_plugin(name) or since):
         return (
             "plugins-not-registered",
             "The engine needs TensorRT's own plugin {}, and the process that loads it has not registered the "
@@ -74,11 +56,11 @@ def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
                 ("trtfit run BUNDLE PICTURE",),
             ),
         )
-    if name in _STOCK:
+    if is_plugin(name):
         return (
             "plugin-absent",
             "The model uses the plugin {}, which this TensorRT has not registered. {}".format(
-                name, _STOCK[name]
+                name, _lifetime(name)
             ).strip(),
             Cure(
                 "Convert the original model for this TensorRT, which picks an NMS that it has. Do not rebuild "
@@ -90,7 +72,7 @@ def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
         return (
             "unknown-operator",
             "This TensorRT's parser does not know the operator {}, so it looked for a plugin of that name.{}".format(
-                name, " It is there from TensorRT {}.".format(since) if since else ""
+                name, " It is there from TensorRT {}.".format(dotted(since)) if since else ""
             ),
             Cure(
                 "No plugin is needed where convert can rewrite the operator, or drop it with a detector's "
@@ -109,5 +91,8 @@ def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
     )
 
 
-def _since(name: str) -> Optional[str]:
-    return next((version for version, names in _SINCE.items() if name in names.split()), None)
+def _lifetime(plugin: str) -> str:
+    came, left = PLUGIN_SINCE[plugin], PLUGIN_UNTIL.get(plugin)
+    parts = ["came with TensorRT " + dotted(came)] if came > _OLDEST else []
+    parts += ["left TensorRT in " + dotted(left)] if left else []
+    return "It {}.".format(" and ".join(parts)) if parts else ""

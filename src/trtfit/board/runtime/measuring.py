@@ -12,9 +12,9 @@ import numpy as np
 
 from .. import cuda, machine
 from ..building.gauges import open_gauge
+from ..files import MB
 from .models import LoadedDetector
 
-MB = 1 << 20
 _FEWEST_RUNS = 3
 
 

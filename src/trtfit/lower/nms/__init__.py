@@ -3,14 +3,13 @@
 import onnx_ir as ir
 
 from ...board.errors import BadInput
-from ...board.manifest import FP32_PREFIX, Claim
+from ...board.manifest import FP32_PREFIX, NMS_FORMS, Claim
 from ...graph.builder import Builder
 from ...graph.edit import copy, cut, expose
 from ..network import FLOAT, batch_axis, finish
 from . import batched, efficient, plain
 from .stage import PLUGIN_DOMAIN, Detections, Task
 
-FORMS = ("efficient", "batched", "plain", "none")
 PLUGIN_FORMS = ("efficient", "batched")
 _IN_GRAPH = {"efficient": efficient, "batched": batched, "plain": plain}
 
@@ -19,7 +18,7 @@ def choose(task: Task, wanted: str | None) -> str:
     """The wanted form, or the target's best that can do the task."""
     usable = [form for form in task.target.tensorrt.nms_forms if _obstacle(form, task) is None]
     if wanted is not None and wanted not in usable:
-        reason = _obstacle(wanted, task) if wanted in FORMS else "there is no such form"
+        reason = _obstacle(wanted, task) if wanted in NMS_FORMS else "there is no such form"
         raise BadInput(f"--nms {wanted} cannot be used for {task.target}: {reason}. Use {' or '.join(usable)}.")
     return wanted or usable[0]
 

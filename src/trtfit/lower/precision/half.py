@@ -9,8 +9,7 @@ import onnx_ir as ir
 from ...board.manifest import FP32_PREFIX
 from ...graph import nodes
 from ...graph.builder import Builder
-from ...graph.edit import copy, subgraphs, tidy
-from . import stays_fp32
+from ...graph.edit import copy, stays_fp32, subgraphs, tidy
 from .ranges import peaks
 
 _SAFE = 65504 / 4  # FP16's largest number, with room for pictures that drive the network harder

@@ -7,8 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.builder import Builder
-from ...graph.edit import copy, reads, tidy, upstream
-from . import stays_fp32
+from ...graph.edit import copy, reads, stays_fp32, tidy, upstream
 from .ranges import peaks
 
 PER_CHANNEL_OPSET = 13

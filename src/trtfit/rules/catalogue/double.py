@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from ..retyping import retype
+from ...graph.retyping import retype
 from ..rule import ANY, PORT, Fault, Kind, Rule
 from ..writer import Writer
 

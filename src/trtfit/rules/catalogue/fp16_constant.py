@@ -4,15 +4,14 @@ FP32."""
 import numpy as np
 import onnx_ir as ir
 
-from ...board.manifest import FP32_PREFIX
-from ...graph.edit import constant
+from ...graph.edit import constant, stays_fp32
 from ..rule import Fault, Kind, Rule
 
 _LARGEST = float(np.finfo(np.float16).max)
 
 
 def _overflows(node: ir.Node) -> bool:
-    if (node.name or "").startswith(FP32_PREFIX):
+    if stays_fp32(node):
         return False
     constants = (constant(value) for value in node.inputs if value is not None and value.dtype == ir.DataType.FLOAT)
     return any(data is not None and _LARGEST < np.abs(data).max(initial=0) < np.inf for data in constants)

@@ -9,9 +9,8 @@ import onnx_ir as ir
 
 from ...graph.edit import constant, operand
 from ..indexing import from_start
-from ..operators import missing
 from ..reading import attribute, dynamic, needed_shape, source, table_size
-from ..rule import Cannot, Fault, Rule
+from ..rule import Cannot, Fault, Rule, missing
 from ..writer import Writer
 
 

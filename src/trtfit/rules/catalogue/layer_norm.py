@@ -6,9 +6,8 @@ import math
 import onnx_ir as ir
 
 from ...graph.edit import constant, operand
-from ..operators import missing
 from ..reading import attribute, made_by, needed_rank, schema, setting, source, used
-from ..rule import Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule, missing
 from ..writer import Writer
 
 _SMALLEST_UNIT = 1e-4  # still a normal number in FP16

@@ -3,10 +3,10 @@ writes it in other operators where ONNX defines it so, and for a dozen more."""
 
 import onnx_ir as ir
 
+from ...board.operators import OPERATOR_SINCE, is_plugin
 from .. import equivalents
-from ..operators import OPERATOR_SINCE, is_plugin, missing
 from ..respelling import obstacle
-from ..rule import ANY, ONLY_RTX, Fault, Kind, Rule
+from ..rule import ANY, ONLY_RTX, Fault, Kind, Rule, missing
 
 # These have rules of their own.
 _ELSEWHERE = (

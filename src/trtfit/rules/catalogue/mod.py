@@ -4,9 +4,8 @@ import onnx_ir as ir
 
 from ...graph.edit import constant
 from ..indexing import never_negative
-from ..operators import missing
 from ..reading import FLOATS, attribute, dtype, source
-from ..rule import Fault, Rule
+from ..rule import Fault, Rule, missing
 from ..writer import Writer
 
 

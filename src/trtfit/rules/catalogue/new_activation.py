@@ -4,9 +4,8 @@ import math
 
 import onnx_ir as ir
 
-from ..operators import missing
 from ..reading import attribute, schema, source
-from ..rule import Rule
+from ..rule import Rule, missing
 from ..writer import Writer
 
 _OPS = "HardSwish Mish Gelu Swish"

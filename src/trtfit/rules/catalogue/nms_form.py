@@ -4,9 +4,8 @@ repeats and caps all classes together. `convert` gives the detectors that it kno
 import onnx_ir as ir
 
 from ...graph.edit import operand
-from ..operators import missing
 from ..reading import rank, size
-from ..rule import ONLY_RTX, Fault, Kind, Rule
+from ..rule import ONLY_RTX, Fault, Kind, Rule, missing
 
 _OP = "NonMaxSuppression"
 _CANDIDATES = 5000

@@ -3,8 +3,8 @@ plugins have traps of their own."""
 
 import onnx_ir as ir
 
+from ...board.operators import PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
 from ...graph.edit import operand
-from ..operators import PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
 from ..reading import attribute, dynamic, rank, size
 from ..rule import ANY, Fault, Kind, Rule
 

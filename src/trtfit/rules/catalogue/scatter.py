@@ -7,9 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant
-from ..operators import missing
 from ..reading import attribute, needed_shape, source, table_size
-from ..rule import ONLY_RTX, Cannot, Fault, Kind, Rule
+from ..rule import ONLY_RTX, Cannot, Fault, Kind, Rule, missing
 from ..writer import Writer
 
 _COMBINE = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}

@@ -3,8 +3,9 @@ exports take their picture as UINT8. After the repair, feed the same numbers as 
 
 import onnx_ir as ir
 
-from ..reading import FLOATS, attribute, computed, dtype, source, tensors
-from ..retyping import retype
+from ...graph.edit import tensors
+from ...graph.retyping import retype
+from ..reading import FLOATS, attribute, computed, dtype, source
 from ..rule import ANY, ONLY_RTX, PORT, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 

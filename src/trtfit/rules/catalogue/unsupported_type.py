@@ -5,8 +5,8 @@ import math
 import onnx_ir as ir
 
 from ...board.jetson import Version
-from ...graph.edit import static_shape
-from ..reading import is_constant, rank, source, tensors
+from ...graph.edit import static_shape, tensors
+from ..reading import is_constant, rank, source
 from ..rule import ANY, PORT, Fault, Rule
 
 _KNOWN = {ir.DataType[name] for name in ("FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL")}

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...board.errors import BadInput, Refused
+from ...detector import MAX_SIDE
 from ...graph.builder import Builder
 from ...graph.edit import tidy
 from ...graph.fold import fold
@@ -19,7 +20,6 @@ from .head import DarknetHead, Scale, read_scale
 from .weights import Kernel, WeightsFile
 
 OPSET = 11
-MAX_SIDE = 8192
 MAX_JOINED = 32
 MAX_LAYER_ELEMENTS = 2**28
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # how Darknet makes pictures grey for a net with one channel

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ...board.errors import BadInput
 from ...board.manifest import FP32_PREFIX, Claim
-from ...detector import Detector
+from ...detector import MAX_SIDE, Detector
 from ...graph.edit import cut, static_shape
 from ...graph.evaluate import CannotRun
 from .. import labels
@@ -14,7 +14,7 @@ from ..lifted import Hints, Lifted, Unknown
 from . import evidence, pixels
 from .choice import FAMILIES, Reading, choose
 from .original import OnnxOriginal
-from .picture import MAX_SIDE, PictureInput, at_metadata_size, find_picture, metadata_size
+from .picture import PictureInput, at_metadata_size, find_picture, metadata_size
 
 RAW = "none"
 NAMES = (*(family.name for family in FAMILIES), RAW)

@@ -7,13 +7,13 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from ...detector import MAX_BATCH, MAX_SIDE
 from ...graph.builder import Builder
 from ...graph.edit import constant, operand, tidy
 from ...graph.fold import fold
+from ...graph.retyping import retype, values_of
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
-MAX_SIDE = 8192
-_MAX_BATCH = 256
 _SHAPE_OPERAND = {"Expand": 1, "Reshape": 1, "Resize": 3}
 
 
@@ -72,12 +72,13 @@ def find_picture(model: ir.Model) -> PictureInput | None:
     batch, *sizes = _sizes(pictures[0])
     channels_last = sizes[0] != 3 and sizes[2] == 3
     height, width, channels = sizes if channels_last else (*sizes[1:], sizes[0])
-    if channels not in (3, None) or (batch or 1) > _MAX_BATCH:
+    if channels not in (3, None) or (batch or 1) > MAX_BATCH:
         return None
     index, model = inputs.index(pictures[0]), model.clone()
     if model.functions:
         InlinePass()(model)
-    was_half = _widen(model)
+    was_half = bool(values_of(model.graph, HALF))
+    retype(model.graph, HALF, FLOAT)  # which holds every FP16 weight exactly
     return PictureInput(model, model.graph.inputs[index], channels_last, batch or 1, width, height, was_half)
 
 
@@ -106,29 +107,6 @@ def _is_mask_or_size(value: ir.Value) -> bool:
     sizes = _sizes(value)
     shaped = (len(sizes) == 3 and all((size or 0) <= MAX_SIDE for size in sizes)) or sizes[1:] == [2]
     return shaped and value.dtype is not None and value.dtype.is_integer()
-
-
-def _widen(model: ir.Model) -> bool:
-    """Turns FP16 into FP32, which holds every FP16 weight exactly. Returns whether there was any."""
-    graph = model.graph
-    nodes = list(graph.all_nodes())
-    values = [*graph.inputs, *graph.initializers.values(), *(value for node in nodes for value in node.outputs)]
-    found = [value for value in values if value.dtype == HALF]
-    for value in found:
-        value.type = ir.TensorType(FLOAT)
-        if value.const_value is not None:
-            value.const_value = _widened(value.const_value)
-    for node in nodes:
-        for name, attribute in list(node.attributes.items()):
-            if attribute.type == ir.AttributeType.TENSOR and attribute.value.dtype == HALF:
-                node.attributes[name] = ir.AttrTensor(name, _widened(attribute.value))
-        if node.op_type == "Cast" and node.attributes.get_int("to") == HALF:
-            node.attributes["to"] = ir.AttrInt64("to", FLOAT)
-    return bool(found)
-
-
-def _widened(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-    return ir.tensor(tensor.numpy().astype(np.float32), name=tensor.name)
 
 
 def _single(model: ir.Model, batch: int) -> ir.Model:

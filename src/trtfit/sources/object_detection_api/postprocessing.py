@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...board.nms import Chosen
-from ...board.preprocess import window
+from ...board.preprocess import into_window, window
 from ...board.spec import Classes, InputSpec, Selection
 from ...graph.edit import constant, cut, operand, upstream
 from ...graph.evaluate import Session
@@ -52,7 +52,7 @@ class PostProcessing:
         """The detections among the graph's outputs, for a picture of that size."""
         boxes, scores, ids = (outputs[index][0] for index in (self._boxes, self._scores, self._classes))
         real = scores > 0
-        placed = _within(window(self.spec, width, height), boxes[real][:, YX])
+        placed = into_window(window(self.spec, width, height), boxes[real][:, YX])
         return Chosen(placed, scores[real], ids[real].astype(int) - self._first_id)
 
     def rehearse(self, random: np.random.Generator) -> list[Rehearsal]:
@@ -108,7 +108,7 @@ class PostProcessing:
         total = len(self.head.anchors)
         rows = total - 1 - np.arange(len(scene.boxes))  # from the end, where no anchor's number looks like a class id
         codes, scores = np.zeros((total, 4)), np.zeros((total, self.head.columns))
-        codes[rows] = self.head.encode(rows, _within(self._window, scene.boxes))
+        codes[rows] = self.head.encode(rows, into_window(self._window, scene.boxes))
         scores[rows, scene.columns] = scene.scores
         raw = (codes.reshape(shape_of(self._anatomy.raw_boxes)), self.head.raw_scores(scores)[None])
         return [tensor.astype(np.float32) for tensor in raw]
@@ -124,12 +124,6 @@ def _which(outputs: Sequence[np.ndarray], what: str, fits: Callable[[np.ndarray]
         if output.ndim > 1 and math.prod(output.shape) and fits(output[0, 0]):
             return index
     raise NotUnderstood(f"none of its outputs gives the detections' {what}")
-
-
-def _within(frame: Sequence[float], boxes: np.ndarray) -> np.ndarray:
-    """Boxes in fractions of the picture, as fractions of the input in which the picture fills `frame`."""
-    left, top, right, bottom = frame
-    return boxes * ([right - left, bottom - top] * 2) + [left, top] * 2
 
 
 def _tidy(number: float) -> float:

@@ -16,12 +16,12 @@ from typing import IO, Any
 
 from ...board.console import note
 from ...board.errors import BadInput, Refused, TrtfitError
+from ...board.files import MB
 from .messages import Convert, Run, Stage
 
 MEMORY_VARIABLE = "TRTFIT_TENSORFLOW_MEMORY_MB"
 MAX_SECONDS = 1800
 _REPORT_EVERY = 15  # seconds
-_MEGABYTE = 2**20
 _PACKAGES = ("tensorflow", "tf2onnx", "psutil")
 # Not `-m`, which would let Python files in the current folder, beside a downloaded model, shadow real modules.
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import serve; serve()"
@@ -81,13 +81,13 @@ class Child:
             held, now = self._held(), time.monotonic()
             if held > self._limit:
                 raise Refused(
-                    f"TensorFlow went over its limit of {self._limit // _MEGABYTE} MB while {doing}, and was stopped. "
+                    f"TensorFlow went over its limit of {self._limit // MB} MB while {doing}, and was stopped. "
                     f"Convert on a machine with more free memory, or set {MEMORY_VARIABLE}."
                 )
             if now - started > MAX_SECONDS:
                 raise Refused(f"TensorFlow was still {doing} after {MAX_SECONDS // 60} minutes, and was stopped.")
             if now - reported > _REPORT_EVERY:
-                note(f"TensorFlow: still {doing} ({now - started:.0f} s, {held // _MEGABYTE} MB)")
+                note(f"TensorFlow: still {doing} ({now - started:.0f} s, {held // MB} MB)")
                 reported = now
             try:
                 reply = self._replies.get(timeout=0.05)
@@ -128,10 +128,10 @@ def model_bytes(file: Path, saved_model: bool) -> int:
 def _memory_limit(model_bytes: int, available: int) -> int:
     chosen = os.environ.get(MEMORY_VARIABLE, "").strip()
     if not chosen:
-        return min(4096 * _MEGABYTE + 20 * model_bytes, int(0.9 * available))
+        return min(4096 * MB + 20 * model_bytes, int(0.9 * available))
     if not (chosen.isdecimal() and len(chosen) < 10):
         raise BadInput(f"{MEMORY_VARIABLE} is {chosen!r}. Set it to a number of megabytes, such as 8000.")
-    return int(chosen) * _MEGABYTE
+    return int(chosen) * MB
 
 
 def _listen(stream: IO[bytes], replies: "queue.Queue[Any]") -> None:

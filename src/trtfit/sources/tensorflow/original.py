@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ...board.errors import Refused
 from ...board.nms import Chosen
-from ...board.preprocess import normalise, prepare, window
+from ...board.preprocess import into_window, normalise, prepare, window
 from ...detector import Answer
 from ...graph.evaluate import Session
 from ..lifted import Lifted
@@ -104,8 +104,7 @@ class TensorFlowOriginal:
             return answer
         boxes, scores, ids, count = (output[0] for output in outputs[len(self._ends) :])
         real = (np.arange(len(scores)) < count) & (scores > 0)
-        left, top, right, bottom = window(detector.input, picture.shape[1], picture.shape[0])
-        placed = boxes[real][:, [1, 0, 3, 2]] * ([right - left, bottom - top] * 2) + [left, top] * 2
+        placed = into_window(window(detector.input, picture.shape[1], picture.shape[0]), boxes[real][:, [1, 0, 3, 2]])
         return answer._replace(chosen=Chosen(placed, scores[real], ids[real].astype(int) - detector.classes.ids[0]))
 
     def _network_input(self, picture: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The operators that each TensorRT's parser imports, and the plugins in its stock library."""
 
-from ..board.jetson import Version
-from .rule import Fault
+from typing import Dict, Tuple
+
+from .jetson import Version
 
 _OPERATORS_ADDED = {
     (7, 1): (
@@ -59,18 +60,13 @@ _PLUGINS_REMOVED = {
 }
 
 
-def _by_name(table: dict[tuple[int, int], str]) -> dict[str, Version]:
+def _by_name(table: Dict[Tuple[int, int], str]) -> Dict[str, Version]:
     return {name: version for version, names in table.items() for name in names.split()}
 
 
 OPERATOR_SINCE = _by_name(_OPERATORS_ADDED)
 PLUGIN_SINCE = _by_name(_PLUGINS_ADDED)
 PLUGIN_UNTIL = _by_name(_PLUGINS_REMOVED)
-
-
-def missing(ops: str) -> list[Fault]:
-    """For each operator, the fault of the versions that have no importer for it."""
-    return [Fault(op, "no importer for {op}", until=OPERATOR_SINCE.get(op), message="missing") for op in ops.split()]
 
 
 def is_plugin(op: str) -> bool:

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from .reading import tensors
+from .edit import tensors
 
 
 def values_of(graph: ir.Graph, dtype: ir.DataType) -> list[ir.Value]:
