@@ -14,6 +14,9 @@ from trtfit.board.bundle import open_bundle
 from trtfit.board.manifest import FP32_PREFIX
 from trtfit.cli import main
 from trtfit.graph import files
+from trtfit.graph.builder import Builder
+from trtfit.graph.evaluate import Session
+from trtfit.lower.precision import int8
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +71,27 @@ def test_tensorrt_7_gets_a_calibration_cache_of_its_own_tensors(scenes, tmp_path
     assert header.startswith("TRT-7") and scales
     assert set(scales) <= {node.inputs[0].name for node in convolutions(bundle)}
     assert pytest.approx(np.median(list(scales.values())), rel=0.5) == 6 / 127  # most are ReLU6's
+
+
+@pytest.mark.parametrize(("loudness", "spared"), [(1, set()), (300, {"t1"})])
+def test_int8_spares_a_tensor_with_one_loud_channel(loudness, spared):
+    random, gains = np.random.default_rng(0), np.float32([loudness] + [1] * 7)
+    weights = [np.linalg.qr(random.standard_normal((8, 8)))[0].astype(np.float32) for _ in range(5)]
+    weights[1], weights[2] = weights[1] * gains[:, None], weights[2] / gains  # the network's results stay as they are
+    value = picture = ir.val("picture", ir.DataType.FLOAT, [1, 8, 16, 16])
+    graph = ir.Graph([picture], [], nodes=[], opset_imports={"": 13}, name="chain")
+    build = Builder(graph, "")
+    for number, weight in enumerate(weights):
+        value = build.op("Conv", value, weight[..., None, None])
+        value.name = f"t{number}"
+    graph.outputs.append(value)
+    network, inputs = ir.Model(graph, ir_version=7), random.standard_normal((3, 8, 16, 16), np.float32)
+
+    scales = int8.calibrate(network, inputs)
+    assert int8.fragile(network, scales, inputs) == spared
+    quantised = int8.quantise(network, {name: scale for name, scale in scales.items() if name not in spared})
+    exact, rough = (Session(model)({"picture": inputs[:1]})[0] for model in (network, quantised))
+    assert 0 < np.std(exact - rough) < 0.05 * np.std(exact)
 
 
 def test_the_gate_catches_a_bad_calibration(scenes, tmp_path):

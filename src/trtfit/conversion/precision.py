@@ -1,5 +1,6 @@
 """Brings a detector's networks to the precision asked for, and holds the result to FP32's detections."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,7 @@ MIN_CALIBRATION_PICTURES = 8
 MAX_CALIBRATION_PICTURES = 400
 _HOLD_OUT_EVERY = 4
 _OVERFLOW_PICTURES = 3
+_NOISE_PICTURES = 8
 
 Networks = dict[Batch, ir.Model]  # the same network at each batch; a batch of 1 is always possible in the last
 
@@ -76,15 +78,20 @@ def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
     paths = spread_over(options.images, MAX_CALIBRATION_PICTURES)
     held_out = paths[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
     note(f"Calibrating INT8 on {len(paths) - len(held_out)} pictures, and judging it on {len(held_out)} others")
-    scales = int8.calibrate(
-        _single(networks), _prepared(detector, _read(path for path in paths if path not in held_out))
-    )
+    paths = [path for path in paths if path not in held_out]
+    scales = int8.calibrate(_single(networks), _prepared(detector, _read(paths)))
+    some = paths[:: math.ceil(len(paths) / _NOISE_PICTURES)]
+    spared = int8.fragile(_single(networks), scales, _prepared(detector, _read(some)))
+    scales = {name: scale for name, scale in scales.items() if name not in spared}
     if not scales:
         raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
     quantised = {batch: int8.quantise(network, scales) for batch, network in networks.items()}
     exact, rough = (_candidates(_single(each), detector, _read(held_out)) for each in (networks, quantised))
     way_out = "Use --precision fp16, or calibrate on more pictures like those it will see"
     claim = _judge(gate.loss(exact, rough, detector.selection), f"{len(held_out)} held-out pictures", way_out, options)
+    if spared:
+        rest = f"it spares {len(spared)} of {len(spared) + len(scales)} tensors, which rounding would upset"
+        claim = claim._replace(text=f"{claim.text}; {rest}")
     if options.target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET:
         return Lowered(calibration=int8.calibration_cache(scales), claims=[claim])
     return Lowered(quantised, claims=[claim])

@@ -1,5 +1,6 @@
 """INT8: symmetric scales from pictures, as Q/DQ nodes or as TensorRT 7's calibration cache."""
 
+import math
 import struct
 from collections.abc import Iterable, Mapping
 
@@ -8,10 +9,11 @@ import onnx_ir as ir
 
 from ...graph.builder import Builder
 from ...graph.edit import copy, reads, stays_fp32, tidy, upstream
-from .ranges import peaks
+from .ranges import STEPS, peaks, rounding_noise
 
 PER_CHANNEL_OPSET = 13
-_STEPS = 127
+_BEARABLE_NOISE = 0.07  # docs/precision.md has what this was chosen on
+_MOST_SPARED = 0.1  # of the convolutions; where more are noisy, it is the calibration that is bad
 _CACHE_HEADER = "TRT-7103-EntropyCalibration2"
 
 Scales = Mapping[str, float]
@@ -19,9 +21,17 @@ Scales = Mapping[str, float]
 
 def calibrate(network: ir.Model, inputs: Iterable[np.ndarray]) -> dict[str, float]:
     """A scale for the input of each quantised convolution, from prepared pictures."""
-    names = [source.name or "" for node in _convolutions(network.graph) if (source := node.inputs[0]) is not None]
+    names = [_source(node) for node in _convolutions(network.graph)]
     # A picture's own peak, averaged: the peak over all pictures spends the range on one outlier.
-    return {name: max(float(sizes.mean()), 1e-6) / _STEPS for name, sizes in peaks(network, names, inputs).items()}
+    return {name: max(float(sizes.mean()), 1e-6) / STEPS for name, sizes in peaks(network, names, inputs).items()}
+
+
+def fragile(network: ir.Model, scales: Scales, inputs: Iterable[np.ndarray]) -> set[str]:
+    """The few tensors that one scale cannot serve, as those with a channel far louder than the others."""
+    sources = {node.outputs[0].name or "": _source(node) for node in _convolutions(network.graph)}
+    noise = rounding_noise(network, {name: scales[source] for name, source in sources.items()}, inputs)
+    worst = sorted(noise, key=lambda name: -noise[name])[: math.ceil(_MOST_SPARED * (len(noise) - 1))]
+    return {sources[name] for name in worst if noise[name] > _BEARABLE_NOISE}
 
 
 def quantise(network: ir.Model, scales: Scales) -> ir.Model:
@@ -38,14 +48,14 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
         result.type, result.shape = value.type, value.shape
         return result
 
-    convolutions, quantised = _convolutions(graph), {}
-    for node in convolutions:
+    quantised = {}
+    for node in [node for node in _convolutions(graph) if _source(node) in scales]:
         source, weights = node.inputs[:2]
         assert source is not None and weights is not None and weights.const_value is not None
         if source not in quantised:
             quantised[source] = rounded(source, np.array(scales[source.name or ""], np.float32))
         data = weights.const_value.numpy()
-        steps = np.maximum(np.abs(data).max(axis=(1, 2, 3), keepdims=True), 1e-6) / np.float32(_STEPS)
+        steps = np.maximum(np.abs(data).max(axis=(1, 2, 3), keepdims=True), 1e-6) / np.float32(STEPS)
         node.replace_input_with(0, quantised[source])
         if model.opset_imports[""] >= PER_CHANNEL_OPSET:
             node.replace_input_with(1, rounded(weights, steps.ravel(), axis=0))
@@ -71,6 +81,10 @@ def _convolutions(graph: ir.Graph) -> list[ir.Node]:
     convs = [node for node in graph if node.op_type == "Conv"]
     inner = upstream(value for node in convs for value in reads(node))
     return [node for node in convs[1:] if node in inner and not stays_fp32(node) and _has_fixed_2d_weights(node)]
+
+
+def _source(conv: ir.Node) -> str:
+    return conv.inputs[0].name or "" if conv.inputs[0] is not None else ""
 
 
 def _has_fixed_2d_weights(conv: ir.Node) -> bool:
