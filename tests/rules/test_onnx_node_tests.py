@@ -1,17 +1,21 @@
-"""The rules against the ONNX project's node tests: their expected outputs, and the real TensorRT-RTX.
+"""The rules against the ONNX project's node tests: their expected outputs, TensorRT-RTX, and what 8.5.2 was seen to do.
 
 benchmarks/check_agreement.py scores all of them; these take the share that runs in seconds.
 """
 
 import collections
+import json
+from pathlib import Path
 
+import onnx
 import onnx_ir as ir
 import pytest
 from support import referee
-from support.node_tests import RANDOM, node_tests
+from support.node_tests import RANDOM, NodeTest, node_tests
 from support.small_graphs import assert_fit_for, assert_same, run
 
 from trtfit import Refused, rules, targets
+from trtfit.graph import files
 from trtfit.rules.catalogue import RULES
 
 TOUCHED = {op for rule in RULES for fault in rule.faults for op in fault.ops.split()} - RANDOM
@@ -89,3 +93,29 @@ def test_check_agrees_with_the_real_tensorrt_rtx():
     assert min(len(blocked), len(passed)) > 500 and len(fixed) > 20
     assert not [name for name in passed + fixed if not outcomes[name]["parses"]]
     assert sum(outcomes[name].get("builds", False) for name in blocked) < 0.05 * len(blocked)
+
+
+def test_check_agrees_with_the_real_tensorrt_rtx_on_users_models(shared):
+    pytest.importorskip("tensorrt_rtx", reason="needs the rtx extra")
+    paths = [*shared.glob("cases/*.onnx"), *shared.glob("models/*/*.onnx")]
+    jobs = {path: NodeTest(path.name, onnx.load(path), {}, []).job(0) for path in paths}
+    parses = {path: facts["parses"] for path, facts in referee.judge(jobs)["outcomes"].items()}
+    kinds = {path: {finding.kind for finding in rules.check(files.load(path), targets.find("rtx"))} for path in paths}
+    assert set(parses.values()) == {True, False}
+    assert not [path for path in paths if not parses[path] and rules.Kind.REFUSED not in kinds[path]]
+
+
+def test_check_agrees_with_the_record_of_tensorrt_8_5():
+    if not onnx.__version__.startswith("1.24."):
+        pytest.skip("the record goes by the hashes of ONNX 1.24's node tests")
+    record = json.loads((Path(__file__).parents[1] / "data" / "tensorrt-8.5.2.json").read_bytes())["outcomes"]
+    target, passed, blocked = targets.find("trt-8.5"), {}, {}
+    for test in (test for test in thinned(node_tests()) if test.key in record):
+        kinds = {finding.kind for finding in rules.check(test.model, target)}
+        if any(kind.blocks for kind in kinds):
+            blocked[test.name] = record[test.key]
+        elif rules.Kind.UNKNOWN not in kinds:
+            passed[test.name] = record[test.key]
+    assert min(len(blocked), len(passed)) > 500
+    assert not [name for name, facts in passed.items() if not all(facts.values())]
+    assert sum(facts["parses"] for facts in blocked.values()) < 0.15 * len(blocked)  # most of these compute wrongly
