@@ -6,24 +6,15 @@ Each figure is the best of N runs. The floor is a process that only imports the 
 """
 
 import argparse
-import resource
-import subprocess
-import sys
-import time
 from pathlib import Path
+
+from process import measure_success
 
 
 def best(command, runs):
     """Seconds by the clock and of the processor; on a busy machine only the second means anything."""
-    figures = []
-    for _ in range(runs):
-        before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
-        clock, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-        if done.returncode > 1 or "Traceback" in done.stderr:
-            sys.exit(done.stderr)
-        figures.append((clock, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime))
-    return [min(column) for column in zip(*figures, strict=True)]
+    measured = [measure_success(*command, worst_code=1) for _ in range(runs)]
+    return min(run.seconds for run in measured), min(run.processor_seconds for run in measured)
 
 
 def main():

@@ -13,6 +13,7 @@ import trtfit
 from trtfit.board.bundle import open_bundle
 from trtfit.board.manifest import FP32_PREFIX
 from trtfit.cli import main
+from trtfit.evaluation.coco import Dataset
 from trtfit.graph import files
 from trtfit.graph.builder import Builder
 from trtfit.graph.evaluate import Session
@@ -137,3 +138,20 @@ def test_eval_scores_the_bundle_its_original_and_a_recording_alike(scenes, tmp_p
     assert scores("--detections", str(tmp_path / "run.jsonl"))["recorded"] == pytest.approx(both["original"], abs=0.1)
     (tmp_path / "run.jsonl").write_text(recording.replace('"class_id": 1', '"class_id": 2'))
     assert scores("--detections", str(tmp_path / "run.jsonl"))["recorded"]["map50"] < 70
+
+
+def test_eval_takes_annotations_as_tools_write_them_and_names_a_damaged_one(scenes, tmp_path):
+    truth = json.loads((scenes.parent / "truth.json").read_text("utf-8"))
+    perfect = {image["id"]: [] for image in truth["images"]}
+    for number, each in enumerate(truth["annotations"]):
+        x, y, width, height = each["bbox"]
+        perfect[each["image_id"]].append(trtfit.Detection((x, y, x + width, y + height), 0.9, each["category_id"], ""))
+        each.update(id=number, bbox=list(map(str, each["bbox"])))
+    (tmp_path / "truth.json").write_text(json.dumps(truth), "utf-8-sig")
+    same_ids = {category["id"]: category["id"] for category in truth["categories"]}
+    assert Dataset(tmp_path / "truth.json", None).score(perfect, same_ids).map == pytest.approx(100)
+
+    truth["annotations"][2]["bbox"][0] = "n/a"
+    (tmp_path / "truth.json").write_text(json.dumps(truth), "utf-8")
+    with pytest.raises(trtfit.BadInput, match="annotation 3 "):
+        Dataset(tmp_path / "truth.json", None)

@@ -44,7 +44,7 @@ def _with_pillow(path: Path) -> np.ndarray:
             warnings.simplefilter("ignore")
             with Image.open(str(path)) as file:
                 if file.width * file.height > MAX_PIXELS:
-                    raise ValueError("it has over 80 million pixels")
+                    raise MemoryError
                 exif: Any = getattr(file, "getexif", None) or getattr(file, "_getexif", dict)  # in Pillow 5
                 turn = _EXIF_TURNS.get((exif() or {}).get(_EXIF_ORIENTATION, 1))
                 if file.format == "TIFF":  # Pillow turns these itself
@@ -54,6 +54,8 @@ def _with_pillow(path: Path) -> np.ndarray:
                     grey = (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
                     return np.repeat(grey[..., None], 3, axis=2)
                 return np.array(image.convert("RGB"))
+    except (MemoryError, getattr(Image, "DecompressionBombError", MemoryError)):
+        raise BadInput("{} is too large: the limit is 80 million pixels. Scale it down.".format(path)) from None
     except Exception as error:  # decoders raise all sorts
         raise _unreadable(path, str(error)) from None
 

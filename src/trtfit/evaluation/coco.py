@@ -3,9 +3,10 @@
 import contextlib
 import io
 import json
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..board.errors import BadInput
 from ..board.spec import Classes, Detection
@@ -29,16 +30,15 @@ class Dataset:
         self._truth = COCO()
         try:
             self._truth.dataset = document = {"info": {}, **json.loads(annotations.read_bytes())}
-            for annotation in document["annotations"]:  # labelling tools often leave these out
-                annotation.setdefault("iscrowd", 0)
-                annotation.setdefault("area", annotation["bbox"][2] * annotation["bbox"][3])
+            document["annotations"] = [_tidied(*each) for each in enumerate(document["annotations"], 1)]
             with contextlib.redirect_stdout(io.StringIO()):
                 self._truth.createIndex()
-            self.files: dict[int, str] = {image["id"]: image["file_name"] for image in document["images"][:limit]}
-            self._categories = {each["id"]: each["name"].casefold() for each in document["categories"]}
+            self.files: dict[int, str] = {image["id"]: str(image["file_name"]) for image in document["images"][:limit]}
+            self._categories = {each["id"]: str(each["name"]).casefold() for each in document["categories"]}
         except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
+            problem = f"an entry lacks {error}" if isinstance(error, KeyError) else error
             raise BadInput(
-                f"{annotations} is not a COCO annotation file ({error!r}). Give one with images, annotations and "
+                f"{annotations} is not a COCO annotation file ({problem}). Give one with images, annotations and "
                 "categories, such as instances_val2017.json."
             ) from None
         if not any(self._truth.imgToAnns[image] for image in self.files):
@@ -82,3 +82,21 @@ class Dataset:
             evaluation.accumulate()
             evaluation.summarize()
         return Score(*(100 * max(float(value), 0) for value in evaluation.stats[:2]))
+
+
+def _tidied(number: int, annotation: dict[str, Any]) -> dict[str, Any]:
+    """Labelling tools leave fields out, and count from 0, an id that pycocotools takes for "no match"."""
+    try:
+        box = finite(annotation["bbox"], 4)
+        area, crowd = finite([annotation.get("area", box[2] * box[3]), annotation.get("iscrowd", 0)], 2)
+    except (ValueError, TypeError):
+        raise ValueError(f"the bbox, area or iscrowd of annotation {number} is not made of numbers") from None
+    return {**annotation, "id": number, "bbox": box, "area": area, "iscrowd": int(crowd)}
+
+
+def finite(values: Sequence[Any], count: int) -> list[float]:
+    """Raises ValueError or TypeError unless there are that many numbers."""
+    numbers = [float(value) for value in values]
+    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+        raise ValueError(values)
+    return numbers

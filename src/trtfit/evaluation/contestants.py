@@ -16,6 +16,7 @@ from ..board.pictures import read_picture
 from ..board.spec import Detection
 from ..sources.lifted import Hints, Lifted
 from ..verify.detections import ask_original
+from .coco import finite
 
 _AT_ONCE = 25  # an original may need a process of its own for each call
 
@@ -60,5 +61,5 @@ def recorded(file: Path, paths: Sequence[Path]) -> list[list[Detection]]:
 
 
 def _detection(record: dict) -> Detection:
-    x1, y1, x2, y2 = map(float, record["box"])
-    return Detection((x1, y1, x2, y2), float(record["score"]), int(record["class_id"]), "")
+    x1, y1, x2, y2, score = finite([*record["box"], record["score"]], 5)
+    return Detection((x1, y1, x2, y2), score, int(record["class_id"]), "")

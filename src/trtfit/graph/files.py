@@ -19,7 +19,9 @@ def load(path: Path) -> ir.Model:
     try:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
-        raise BadInput(f"{path} is not an ONNX model, or is cut off. Copy or export it again.") from None
+        raise BadInput(
+            f"{path} is not an ONNX model, is cut off, or nests sub-graphs over 30 deep. Copy or export it again."
+        ) from None
     if not (proto.graph.output and proto.opset_import):
         raise BadInput(f"{path} holds no ONNX graph. Copy or export it again.")
     try:

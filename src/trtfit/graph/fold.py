@@ -167,8 +167,8 @@ class _Folder:
             return None
         if trips is not None and trips.item() > MAX_FIXED_TRIPS and (condition is None or _never_stops(body)):
             raise BadInput(
-                f"the Loop {loop.name!r} runs {trips.item()} times, and the limit is {MAX_FIXED_TRIPS}. Export the "
-                "model again without it."
+                f"the Loop {loop.name or loop.outputs[0].name!r} runs {trips.item()} times, and the limit is "
+                f"{MAX_FIXED_TRIPS}. Export the model again without it."
             )
         carried = [value for value in operands[2:] if value is not None]
         going: np.ndarray | None = np.array(True) if condition is None else condition
