@@ -42,6 +42,13 @@ MODELS = {
     "a weight shorter than it says": (lambda: with_weight(dims=[2**40], raw_data=bytes(8)), "'w'"),
     "a cycle": (lambda: parsed("g (float[2] x) => (float[2] y) { a = Neg(y)\n y = Add(a, x) }"), "cycle"),
     "an output that nothing makes": (lambda: parsed("g (float[2] x) => (float[2] y) { a = Neg(x) }"), "'y'"),
+    "a branch's output that nothing makes": (
+        lambda: parsed("""g (float[2] x, bool c) => (float[2] y) { y = If(c) <
+            then_branch = t () => (float[2] a) { a = Neg(x) }, else_branch = e () => (float[2] b) { z = Abs(x) }>
+        }"""),
+        "Loop or If makes its output 'b'",
+    ),
+    "an empty input": (lambda: parsed('g (float[2] x) => (float[2] y) { y = Min(x, "") }'), "lacks an input"),
     "a huge input": (
         lambda: parsed("g (float[1, 3, 900000, 900000] x) => (float[1, 3, H, W] y) { y = Neg(x) }"),
         "larg",
@@ -58,7 +65,14 @@ MODELS = {
             y = Loop(n, yes, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] z)
                 { d = Identity(c)\n z = Neg(a) }>
         }"""),
-        "[Ll]oop",
+        "Loop 'y' runs more than",
+    ),
+    "a loop that counts to a billion": (
+        lambda: parsed("""g (float[2] x) => (float[2] y) <int64 n = {0}, int64 end = {1000000000}, bool yes = {1}> {
+            m, y = Loop("", yes, n, x) <body = b (int64 i, bool c, int64 k, float[2] a) => (bool d, int64 l, float[2] z)
+                <int64 one = {1}> { l = Add(k, one)\n d = Less(l, end)\n z = Neg(a) }>
+        }"""),
+        "Loop 'm' runs more than",
     ),
     "deep nesting": (lambda: nested(50), "ONNX"),
 }

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from ..board.errors import BadInput
+from .validating import validate
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit, with external weights counted in
 
@@ -41,6 +42,7 @@ def load(path: Path) -> ir.Model:
     for value in weights:
         model.graph.inputs.remove(value)
     model.ir_version = max(model.ir_version, 4)
+    validate(model)
     return model
 
 

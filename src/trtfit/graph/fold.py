@@ -10,11 +10,12 @@ import onnx_ir as ir
 from ..board.errors import BadInput
 from . import nodes
 from .edit import constant, reads, standard, static_shape, subgraphs, upstream
+from .loops import count_trips
 
 MAX_TRIPS = 1024  # a longer Loop stays a Loop,
 MAX_UNROLLED_NODES = 20_000  # and so does one that would bring all Loops together past this
 MAX_TENSOR_ELEMENTS = 2**31  # TensorRT's own limit
-MAX_FIXED_TRIPS = 1_000_000  # a Loop that must run longer is refused
+MAX_FIXED_TRIPS = 100_000  # a Loop that must run longer is refused
 _MAX_CONSTANT_LOOP_STEPS = 2_000_000
 MAX_NEW_ELEMENTS = 2**24  # a constant that would grow past this stays a computation
 MAX_ELEMENTS = 2**28  # of all computed constants together
@@ -100,7 +101,7 @@ class _Folder:
 
     def _find(self, value: ir.Value, scope: _Scope) -> ir.Value:
         if value not in scope:
-            if value.const_value is None:
+            if value.const_value is None:  # in a local function, which is validated only once it is written out
                 raise BadInput(f"the graph reads {value.name!r}, which nothing in it makes. Export the model again.")
             scope[value] = self._constant(value.const_value, self._name(value))
         return scope[value]
@@ -165,18 +166,15 @@ class _Folder:
         trips, condition = constant(operands[0]), constant(operands[1])
         if (operands[0] is not None and trips is None) or (operands[1] is not None and condition is None):
             return None
-        if trips is not None and trips.item() > MAX_FIXED_TRIPS and (condition is None or _never_stops(body)):
-            raise BadInput(
-                f"the Loop {loop.name or loop.outputs[0].name!r} runs {trips.item()} times, and the limit is "
-                f"{MAX_FIXED_TRIPS}. Export the model again without it."
-            )
+        if (trips is None or trips.item() > MAX_TRIPS) and self._is_long(loop, trips, scope):
+            return None
         carried = [value for value in operands[2:] if value is not None]
         going: np.ndarray | None = np.array(True) if condition is None else condition
         scans: list[list[ir.Value]] = []
         start, index = len(self._nodes), 0
         while going is not None and going.all() and (trips is None or index < trips.item()):
             self._unroll_budget -= len(body) + 1
-            if self._unroll_budget < 0 or index == MAX_TRIPS:
+            if self._unroll_budget < 0 or index == MAX_TRIPS or going.size != 1:
                 going = None
                 break
             counters = [self._constant(ir.Tensor(data), self._fresh("loop")) for data in (np.array(index), going)]
@@ -191,6 +189,19 @@ class _Folder:
             del self._nodes[start:]
             return None
         return [*carried, *(self._stack(steps) for steps in zip(*scans, strict=True))]
+
+    def _is_long(self, loop: ir.Node, trips: np.ndarray | None, scope: _Scope) -> bool:
+        """Whether it is sure to run past `MAX_TRIPS`, which unrolling would take long to find."""
+        most = MAX_FIXED_TRIPS + 1 if trips is None else min(trips.item(), MAX_FIXED_TRIPS + 1)
+        length: int | None = most
+        if loop.inputs[1] is not None:
+            length = count_trips(loop, lambda value: constant(self._find(value, scope)), self._opsets[""], most)
+        if length is not None and length > MAX_FIXED_TRIPS:
+            raise BadInput(
+                f"the Loop {loop.name or loop.outputs[0].name!r} runs more than {MAX_FIXED_TRIPS:,} times, the limit. "
+                "Export the model again without it."
+            )
+        return length is not None and length > MAX_TRIPS
 
     def _stack(self, steps: Sequence[ir.Value]) -> ir.Value:
         if self._opsets[""] >= 13:
@@ -246,13 +257,6 @@ def _refuse_huge(value: ir.Value | None) -> None:
             f"the tensor {value.name!r} has the shape {list(shape)}, larger than the 2**31 elements that TensorRT "
             "takes. Choose a smaller size or batch."
         )
-
-
-def _never_stops(body: ir.Graph) -> bool:
-    """Whether a Loop's body hands its condition on unchanged."""
-    return all(node.op_type == "Identity" for node in upstream(body.outputs[:1], body.inputs)) and (
-        body.outputs[0] is body.inputs[1] or any(body.inputs[1] in node.inputs for node in upstream(body.outputs[:1]))
-    )
 
 
 def _with_inner(node: ir.Node) -> list[ir.Node]:

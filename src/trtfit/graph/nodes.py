@@ -1,6 +1,7 @@
 """The types, shapes and constant values of a single node's outputs."""
 
 import math
+from functools import cache
 
 import numpy as np
 import onnx
@@ -11,6 +12,14 @@ from .evaluate import CannotRun, Session
 
 _SHAPE_DATA = 64  # inputs up to this many elements may be shapes, axes or scales
 _RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
+
+
+@cache
+def schema(op: str, version: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op, version)
+    except onnx.defs.SchemaError:
+        return None
 
 
 def infer(node: ir.Node, opsets: dict[str, int]) -> None:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ..board.parser_messages import BY_KEY
+from ..graph.validating import validate
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
 from .catalogue import local_function
 from .finding import describe, faults_of, label, later_lines, subjects
-from .preparing import CALLS, infer_shapes, inlined, validate
+from .preparing import CALLS, infer_shapes, inlined
 from .rule import Fault, Kind, Rule, Subject, op_of
 
 _EXAMPLES = 3

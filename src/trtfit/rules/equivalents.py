@@ -9,18 +9,9 @@ from onnx_ir.passes.common import InlinePass
 
 from ..graph.edit import constant, operand, standard, static_shape, subgraphs
 from ..graph.fold import fold
+from ..graph.nodes import schema
 from .indexing import from_start
-from .reading import (
-    attribute,
-    needed_rank,
-    needed_setting,
-    needed_shape,
-    needed_size,
-    opset,
-    schema,
-    source,
-    table_size,
-)
+from .reading import attribute, needed_rank, needed_setting, needed_shape, needed_size, opset, source, table_size
 from .rule import Cannot, Results
 from .writer import Writer
 

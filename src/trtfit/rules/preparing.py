@@ -1,60 +1,16 @@
-"""Gets a model ready for the rules: sound nodes, no local functions, and the types and shapes that ONNX can infer."""
+"""Gets a model ready for the rules: no local functions, and the types and shapes that ONNX can infer."""
 
 import math
-from functools import cache
 
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ..board.errors import BadInput
-from ..graph.edit import standard
-from .reading import opset, schema, stamp
+from .reading import stamp
 
 CALLS = "calls"  # in the `meta` of an inlined model: the nodes that called its functions
 _SHAPE_DATA = 128  # larger initializers cannot be shapes, axes or scales
-
-
-def validate(model: ir.Model) -> None:
-    """So that a rule can count on the inputs and attributes that its operator must have."""
-    stamp(model)
-    for node in model.graph.all_nodes():
-        problem = _malformed(node)
-        if problem:
-            name = node.name or next((value.name for value in node.outputs), "")
-            raise BadInput(f"the {node.op_type} node '{name}' is not valid ONNX: {problem}. Export the model again.")
-    for value in model.graph.outputs:
-        if _dangling(value):
-            raise BadInput(f"nothing in the graph makes its output '{value.name}'. Export the model again.")
-
-
-def _dangling(value: ir.Value) -> bool:
-    return value.producer() is None and value.const_value is None and not value.is_graph_input()
-
-
-def _malformed(node: ir.Node) -> str | None:
-    for value in node.inputs:
-        if value is not None and _dangling(value):
-            return f"nothing in the graph makes its input '{value.name}'"
-    definition = schema(node.op_type, opset(node)) if standard(node) else None
-    if definition is None:
-        return None
-    if not node.outputs or (len(node.inputs) < definition.min_input and node.op_type != "Resize"):
-        return "it lacks an input or an output"
-    for name, (required, kind) in _attributes(node.op_type, opset(node)).items():
-        given = node.attributes.get(name)
-        if required if given is None else given.type.name != kind:
-            return f"its attribute '{name}' is missing or has the wrong type"
-    if node.op_type == "Loop" and len(node.attributes["body"].value.inputs) != max(len(node.inputs), 2):
-        return "its body has another number of inputs"
-    return None
-
-
-@cache
-def _attributes(op: str, version: int) -> dict[str, tuple[bool, str]]:
-    definition = schema(op, version)
-    formals = definition.attributes if definition else {}
-    return {name: (formal.required, str(formal.type).rpartition(".")[2]) for name, formal in formals.items()}
 
 
 def inlined(model: ir.Model) -> ir.Model:
@@ -72,7 +28,8 @@ def inlined(model: ir.Model) -> ir.Model:
 
 
 def infer_shapes(model: ir.Model, proto: onnx.ModelProto | None = None) -> None:
-    """Notes types and shapes on the model's values. `proto` is the same model, if at hand, and is used up."""
+    """Notes opsets, types and shapes on the model. `proto` is the same model, if at hand, and is used up."""
+    stamp(model)
     proto = ir.to_proto(model) if proto is None else proto
     inputs = {value.name for value in proto.graph.input}
     for index in reversed(range(len(proto.graph.initializer))):  # weights would only be copied about

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from ..graph.edit import constant, operand, static_shape
+from ..graph.nodes import schema
 from .rule import Cannot
 
 MAX_TABLE = 2**24
@@ -28,14 +27,6 @@ def stamp(model: ir.Model) -> None:
 
 def opset(node: ir.Node) -> int:
     return node.version or 1
-
-
-@cache
-def schema(op: str, version: int) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op, version)
-    except onnx.defs.SchemaError:
-        return None
 
 
 def differs(node: ir.Node, version: int) -> bool:

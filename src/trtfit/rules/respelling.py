@@ -5,7 +5,8 @@ import onnx_ir as ir
 
 from ..graph import nodes
 from ..graph.edit import static_shape, subgraphs
-from .reading import differs, opset, schema
+from ..graph.nodes import schema
+from .reading import differs, opset
 from .rule import Cannot
 
 # Attributes that say nothing about a result in FLOAT, FLOAT16 or integers at inference.

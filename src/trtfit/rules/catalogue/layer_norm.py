@@ -6,7 +6,8 @@ import math
 import onnx_ir as ir
 
 from ...graph.edit import constant, operand
-from ..reading import attribute, made_by, needed_rank, schema, setting, source, used
+from ...graph.nodes import schema
+from ..reading import attribute, made_by, needed_rank, setting, source, used
 from ..rule import Fault, Kind, Rule, missing
 from ..writer import Writer
 

@@ -4,7 +4,8 @@ import math
 
 import onnx_ir as ir
 
-from ..reading import attribute, schema, source
+from ...graph.nodes import schema
+from ..reading import attribute, source
 from ..rule import Rule, missing
 from ..writer import Writer
 
