@@ -80,6 +80,7 @@ def test_says_unknown_where_the_facts_end(saved, command):
     [
         "(float[9] x) => (float[9] y) { y = Add(x, nothing) }",
         "(float[9] x) => (float[9] y) { y = Cast(x) }",
+        "(float[9] x) => (float[9] y) { c = Constant() y = Add(x, c) }",
         '(float[9] x) => (float[9] y) { y = Softmax<axis="last">(x) }',
         "(float[9] x) => (float[9] y) { z = Relu(x) }",
     ],

@@ -44,6 +44,8 @@ def _malformed(node: ir.Node, opset: int) -> str | None:
         given = node.attributes.get(name)
         if required if given is None else given.type.name != kind:
             return f"its attribute '{name}' is missing or has the wrong type"
+    if node.op_type == "Constant" and len(node.attributes) != 1:
+        return "it does not hold one value"
     if node.op_type == "Loop":
         body, carried = node.attributes["body"].as_graph(), max(len(node.inputs), 2) - 2
         if len(body.inputs) != carried + 2 or len(body.outputs) != len(node.outputs) + 1 or len(node.outputs) < carried:

@@ -128,7 +128,7 @@ class _Repairer:
                 self._writer.begin()
                 try:
                     made = self._writer.replace(node, rule.repair(node, self._writer))
-                except (Cannot, IndexError, ValueError) as error:  # NumPy's, on axes or sizes that make no sense
+                except (Cannot, IndexError, TypeError, ValueError) as error:  # NumPy's, on senseless operands
                     self._writer.begin()
                     reason = hint = str(error) if isinstance(error, Cannot) else f"its settings do not fit ({error})"
                 else:
