@@ -17,7 +17,7 @@ def count_trips(loop: ir.Node, constant: Constant, opset: int, most: int) -> int
     body = loop.attributes["body"].as_graph()
     nodes, carried, given = _behind_condition(body)
     starts = [loop.inputs[index] for index in carried]
-    data = [value and constant(value) for value in (*starts, *given)]
+    data = [None if value is None else constant(value) for value in (*starts, *given)]
     if any(each is None or not each.size for each in data):  # ONNX Runtime crashes on an empty condition
         return None
     names = [f"start#{index}" for index in carried] + [value.name or "" for value in given]
