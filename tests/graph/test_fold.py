@@ -94,3 +94,11 @@ def test_saved_graphs_are_ordinary_onnx_and_can_share_weights(tmp_path):
         np.testing.assert_array_equal(
             onnx.numpy_helper.to_array(onnx.load(tmp_path / name).graph.initializer[0]), weights
         )
+
+
+def test_an_output_that_is_an_input_outlives_the_array_that_was_fed():
+    model = ir.from_onnx_text('<ir_version: 8, opset_import: ["": 13]> g (float[99] x) => (float[99] x) {}')
+    fed = np.zeros(99, np.float32)
+    (result,) = Session(model)({"x": fed})
+    fed[:] = 1
+    assert not result.any()

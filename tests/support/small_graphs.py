@@ -1,12 +1,15 @@
 """Small graphs for the rules' tests, and the proof that a repair keeps their results."""
 
+import re
+
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx.reference import ReferenceEvaluator
 
 from trtfit import rules, targets
 from trtfit.board.operators import OPERATOR_SINCE
-from trtfit.graph.evaluate import Session
+from trtfit.graph.evaluate import CannotRun, Session
 from trtfit.graph.fold import fold
 
 
@@ -69,7 +72,13 @@ def assert_fit_for(model, target):
 
 
 def run(model, feeds):
-    return Session(model, threads=1)({v.name: feeds[v.name].astype(v.dtype.numpy()) for v in model.graph.inputs})
+    feeds = {value.name: feeds[value.name].astype(value.dtype.numpy()) for value in model.graph.inputs}
+    try:
+        return Session(model, threads=1)(feeds)
+    except CannotRun as error:
+        if not re.search("NOT_IMPLEMENTED|must be larger than 1", str(error)):  # gaps of Python 3.10's ONNX Runtime
+            raise
+        return ReferenceEvaluator(ir.to_proto(model)).run(None, feeds)
 
 
 def assert_same(expected, actual, tolerance=1e-4):

@@ -48,12 +48,16 @@ class Session:
         if self._has_loops:
             alarm.start()
         try:
-            return list(self._session.run(None, dict(feeds), options))
+            results = self._session.run(None, dict(feeds), options)
         except Exception as error:
             reason = f"a Loop has not ended after {MAX_LOOPING_SECONDS} s" if options.terminate else error
             raise CannotRun(f"ONNX Runtime cannot run the model: {reason}") from None
         finally:
             alarm.cancel()
+        # ONNX Runtime 1.23 hands an input back as a view that does not keep it alive.
+        return [
+            np.array(feeds[name]) if name in feeds else data for name, data in zip(self.outputs, results, strict=True)
+        ]
 
 
 def _weights_folder(model: ir.Model) -> str | None:

@@ -27,7 +27,8 @@ def open_network(bundle: Bundle, precision: Optional[str]) -> Tuple[Network, Var
     names = [output.name for output in session.get_outputs()]
 
     def network(inputs: Tensors) -> Tensors:
-        return dict(zip(names, session.run(names, inputs)))
+        # Some versions hand an input back as a view that does not keep it alive.
+        return {name: inputs.get(name, data) for name, data in zip(names, session.run(names, inputs))}
 
     return network, variant
 
