@@ -152,6 +152,7 @@ class Module(_Owned):
         self._own(_result(c_void_p, "cuModuleLoadData", image), "cuModuleUnload")
 
     def kernel(self, name: str) -> c_void_p:
+        """It lasts only as long as this module, so keep a reference to that."""
         return _result(c_void_p, "cuModuleGetFunction", self.handle, name.encode())
 
 
