@@ -13,7 +13,7 @@ from .board.errors import BadInput, TrtfitError
 from .board.operators import is_plugin
 from .graph import files
 from .graph.fold import fold
-from .graph.validating import validate
+from .graph.inlining import inlined
 from .rules import Finding, Kind, preparing, repairing, sizing
 from .rules.checking import survey
 from .sources.lifted import Hints, Lifted, Unknown
@@ -85,8 +85,7 @@ def _read(path: Path) -> ir.Model:
         model = files.load(path)
         if not model.functions:  # reading it again is quicker than serialising it
             proto = onnx.load(path, format="protobuf", load_external_data=False)
-    if model.functions:
-        validate(model := preparing.inlined(model))
+    model = inlined(model)
     preparing.infer_shapes(model, proto)
     return model
 

@@ -7,8 +7,9 @@ from .board.errors import BadInput
 from .board.manifest import Batch, Claim, Repair
 from .board.probe import TensorProbe
 from .graph.fold import fold
+from .graph.inlining import inlined
 from .lower.batch import rebatch
-from .rules import preparing, sizing
+from .rules import sizing
 from .targets import Target
 from .verify.tensors import compare_by_tensor
 
@@ -23,7 +24,7 @@ def fit(
     _check_size(model, size)
     widened = batch is not None and _needs_rebatching(model, batch)
     shapes = sizing.input_shapes(model, size, 1 if batch is None or widened else batch.max)
-    fitted, made = rules.repair(fold(preparing.inlined(model), shapes), target)
+    fitted, made = rules.repair(fold(inlined(model), shapes), target)
     if batch is not None and widened:
         fitted = rebatch(fitted, batch)
     copies = (batch.max if batch.min > 1 else min(batch.max, 2)) if batch is not None and widened else 1

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from support.referee import pack
 from trtfit import rules
 from trtfit.graph.fold import fold
-from trtfit.rules import preparing
+from trtfit.graph.inlining import inlined
 
 SMALL = 100_000  # bytes
 RANDOM = {"Bernoulli", "RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}
@@ -34,7 +34,7 @@ class NodeTest(NamedTuple):
         return {node.op_type for node in self.proto.graph.node}
 
     def repaired(self, target):
-        return rules.repair(fold(preparing.inlined(self.model)), target)[0]
+        return rules.repair(fold(inlined(self.model)), target)[0]
 
     @property
     def key(self):

@@ -101,7 +101,7 @@ class _Folder:
 
     def _find(self, value: ir.Value, scope: _Scope) -> ir.Value:
         if value not in scope:
-            if value.const_value is None:  # in a local function, which is validated only once it is written out
+            if value.const_value is None:
                 raise BadInput(f"the graph reads {value.name!r}, which nothing in it makes. Export the model again.")
             scope[value] = self._constant(value.const_value, self._name(value))
         return scope[value]

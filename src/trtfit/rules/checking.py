@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ..board.parser_messages import BY_KEY
-from ..graph.validating import validate
+from ..graph.inlining import CALLS, inlined
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
 from .catalogue import local_function
 from .finding import describe, faults_of, label, later_lines, subjects
-from .preparing import CALLS, infer_shapes, inlined
+from .preparing import infer_shapes
 from .rule import Fault, Kind, Rule, Subject, op_of
 
 _EXAMPLES = 3
@@ -35,7 +35,6 @@ class Finding:
 def check(model: ir.Model, target: Target) -> list[Finding]:
     """The gravest first. The model is left as it is."""
     model = inlined(model) if model.functions else ir.from_proto(ir.to_proto(model))
-    validate(model)
     infer_shapes(model)
     return survey(model, target.tensorrt)
 

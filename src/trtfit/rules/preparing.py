@@ -1,30 +1,13 @@
-"""Gets a model ready for the rules: no local functions, and the types and shapes that ONNX can infer."""
+"""Gets a model ready for the rules: the opsets, and the types and shapes that ONNX can infer."""
 
 import math
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
-from ..board.errors import BadInput
 from .reading import stamp
 
-CALLS = "calls"  # in the `meta` of an inlined model: the nodes that called its functions
 _SHAPE_DATA = 128  # larger initializers cannot be shapes, axes or scales
-
-
-def inlined(model: ir.Model) -> ir.Model:
-    """The model itself, or a copy with its local functions written out."""
-    if not model.functions:
-        return model
-    calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
-    model = ir.from_proto(ir.to_proto(model))
-    model.meta[CALLS] = calls
-    try:
-        InlinePass()(model)
-    except (ValueError, RecursionError, ir.passes.PassError) as error:
-        raise BadInput(f"the model's local functions cannot be written out ({error}). Export it again.") from None
-    return model
 
 
 def infer_shapes(model: ir.Model, proto: onnx.ModelProto | None = None) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
 from ...detector import MAX_BATCH, MAX_SIDE
 from ...graph.builder import Builder
 from ...graph.edit import constant, operand, tidy
 from ...graph.fold import fold
+from ...graph.inlining import inlined
 from ...graph.retyping import retype, values_of
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
@@ -74,9 +74,7 @@ def find_picture(model: ir.Model) -> PictureInput | None:
     height, width, channels = sizes if channels_last else (*sizes[1:], sizes[0])
     if channels not in (3, None) or (batch or 1) > MAX_BATCH:
         return None
-    index, model = inputs.index(pictures[0]), model.clone()
-    if model.functions:
-        InlinePass()(model)
+    index, model = inputs.index(pictures[0]), inlined(model).clone()
     was_half = bool(values_of(model.graph, HALF))
     retype(model.graph, HALF, FLOAT)  # which holds every FP16 weight exactly
     return PictureInput(model, model.graph.inputs[index], channels_last, batch or 1, width, height, was_half)
