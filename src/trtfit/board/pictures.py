@@ -15,6 +15,10 @@ _EXIF_ORIENTATION = 0x0112
 _EXIF_TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # to Pillow's numbers for `Image.transpose`
 
 
+class _TooLarge(Exception):
+    pass
+
+
 def read_picture(path: Path) -> np.ndarray:
     """RGB uint8 [h, w, 3], turned upright."""
     if not path.is_file():
@@ -44,7 +48,7 @@ def _with_pillow(path: Path) -> np.ndarray:
             warnings.simplefilter("ignore")
             with Image.open(str(path)) as file:
                 if file.width * file.height > MAX_PIXELS:
-                    raise MemoryError
+                    raise _TooLarge
                 exif: Any = getattr(file, "getexif", None) or getattr(file, "_getexif", dict)  # in Pillow 5
                 turn = _EXIF_TURNS.get((exif() or {}).get(_EXIF_ORIENTATION, 1))
                 if file.format == "TIFF":  # Pillow turns these itself
@@ -54,7 +58,7 @@ def _with_pillow(path: Path) -> np.ndarray:
                     grey = (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
                     return np.repeat(grey[..., None], 3, axis=2)
                 return np.array(image.convert("RGB"))
-    except (MemoryError, getattr(Image, "DecompressionBombError", MemoryError)):
+    except (_TooLarge, getattr(Image, "DecompressionBombError", _TooLarge)):
         raise BadInput("{} is too large: the limit is 80 million pixels. Scale it down.".format(path)) from None
     except Exception as error:  # decoders raise all sorts
         raise _unreadable(path, str(error)) from None
