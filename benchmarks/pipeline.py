@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import cv2
+import fused_decode
 import numpy as np
 import pipeline_contestants as contestants
 
@@ -37,7 +38,7 @@ FLOOR, ARRAY, BUFFER = "(a) floor", "(e) trtfit, array", "(e) trtfit, frame buff
 
 def build(folder):
     """The first build fills the timing cache, so that every contestant's trunk gets the same kernels."""
-    paths = [folder / name for name in ("none", "trunk.onnx", "trtutils.onnx", *OTHER_FORMS)]
+    paths = [folder / name for name in ("none", "trunk.onnx", "fused.onnx", "trtutils.onnx", *OTHER_FORMS)]
     return {path.name: trtfit.build(path, precision="fp16") for path in paths if path.exists()}
 
 
@@ -70,6 +71,9 @@ def entrants(folder, engines, frames):
             found[name] = peer, frames
     for form in set(OTHER_FORMS) & set(engines):
         found[f"{BUFFER}, {form} NMS"] = trtfit.load(folder / form, backend="tensorrt", precision="fp16"), buffers
+    if "fused.onnx" in engines:
+        fused = fused_decode.load(engines["fused.onnx"].read_bytes(), manifest, np.load(folder / "fused.npy"))
+        found[f"{BUFFER}, fused decode"] = fused, buffers
     return dict(sorted(found.items())), manifest.selection.score_threshold
 
 

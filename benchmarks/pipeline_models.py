@@ -1,4 +1,4 @@
-"""The PC's half of benchmarks/pipeline.py: each model's bundle, its trunk alone, and a graph that trtutils takes."""
+"""The PC's half of benchmarks/pipeline.py: each model's bundles, its trunk alone, and the other contestants' graphs."""
 
 import os
 import sys
@@ -12,7 +12,9 @@ import onnx_ir as ir
 import trtfit
 from trtfit import rules, sources, targets
 from trtfit.board.pictures import read_picture
+from trtfit.graph.edit import copy
 from trtfit.lower.network import finish
+from trtfit.sources.darknet.head import DarknetHead, _constants
 from trtfit.sources.lifted import Hints
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -24,6 +26,7 @@ MODELS = {
     "yolov5n": "onnx_yolov5n/yolov5n.onnx",
     "yolov4": "darknet_cfgs/yolov4.cfg",
 }
+OTHER_FORMS = {"yolo-fastest": ("efficient", "batched", "plain"), "yolov5n": ("efficient",)}
 
 
 def prepare(work: Path, name: str) -> None:
@@ -32,13 +35,15 @@ def prepare(work: Path, name: str) -> None:
         return
     folder.mkdir(parents=True, exist_ok=True)
     weights = generate_weights(model, folder) if name == "yolov4" else None
-    for form in ("none",) if weights else ("none", "efficient", "batched", "plain"):
+    for form in ("none", *OTHER_FORMS.get(name, ())):
         trtfit.convert(model, folder / form, target=TARGET, nms=form, weights=weights)
     detector = sources.read(model, Hints(weights=weights)).detector
     if name == "yolov5n":
         write_for_trtutils(folder, detector.input.width)
     trunk, _ = rules.repair(detector.trunk, targets.find(TARGET))
     finish(trunk)
+    if isinstance(detector.head, DarknetHead):
+        write_for_fused_decode(folder, copy(trunk), detector)
     ir.save(trunk, folder / "trunk.onnx")
 
 
@@ -48,6 +53,18 @@ def generate_weights(cfg: Path, folder: Path) -> str:
 
     write_weights(cfg, folder / "random.weights", read_picture(SHARED / "photos/dog.jpg"))
     return str(folder / "random.weights")
+
+
+def write_for_fused_decode(folder: Path, trunk: ir.Model, detector) -> None:
+    (first,) = trunk.graph.inputs[0].consumers()
+    weights = first.inputs[1]
+    weights.const_value = ir.tensor(weights.const_value.numpy() * np.float32(detector.input.scale[0]))
+    trunk.graph.inputs[0].name = "picture"
+    for number, output in enumerate(trunk.graph.outputs):
+        output.name = f"raw{number}"
+    ir.save(trunk, folder / "fused.onnx")
+    constants = np.concatenate([np.hstack(_constants(scale)) for scale in detector.head.scales])
+    np.save(folder / "fused.npy", constants.astype(np.float32))
 
 
 def write_for_trtutils(folder: Path, side: int) -> None:

@@ -9,7 +9,7 @@ from support.emulated_gpu import use_gpu
 from trtfit.board import cuda, nms, nvrtc
 from trtfit.board.errors import Refused
 from trtfit.board.preprocess import prepare
-from trtfit.board.runtime import copying, kernels
+from trtfit.board.runtime import kernels
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
 from trtfit.board.spec import Classes, InputSpec, Selection
@@ -68,9 +68,7 @@ def test_resize_takes_rows_on_both_sides_of_its_cache_size(module, width):
 
 
 @pytest.mark.parametrize("height", [100, 400])
-def test_a_large_frame_is_copied_by_several_threads(module, monkeypatch, height):
-    monkeypatch.setattr(copying, "_thread_count", lambda: 3)
-    copying._helpers.cache_clear()
+def test_resize_takes_some_or_all_rows_of_a_large_frame(module, height):
     spec, picture = InputSpec(8, height), noise(701, 2000)
     np.testing.assert_array_equal(resized(module, spec, [picture])[0], prepare(spec, picture))
 

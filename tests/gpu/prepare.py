@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
+from support.sample import write_scenes
 
 import trtfit
 from trtfit.verify.plugins import PLUGINS
@@ -16,6 +17,7 @@ SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parent
 TARGET = os.environ.get("TRTFIT_GPU_TARGET", "jetpack-5.1")
 SAMPLE = Path(trtfit.__file__).parent / "sample/shapes_ssd.onnx"
 PEDESTRIAN = SHARED / "models/tf1_trained_ssdlite_pedestrian/model_opset11.onnx"
+FASTEST = SHARED / "models/darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg"
 FORMS = ("efficient", "batched", "plain", "none")
 
 # Bundles whose names start alike share their network, and so its timings.
@@ -23,11 +25,14 @@ BUNDLES = {
     **{"sample-" + form: (SAMPLE, {"nms": form}) for form in FORMS},
     "sample-logits": (SAMPLE, {"nms": "efficient", "target": "jetpack-4.6.1"}),
     "sample-deepstream": (SAMPLE, {"consumer": "deepstream"}),
+    "sample-quantised": (SAMPLE, {"precision": "int8", "images": "scenes"}),
+    "sample-calibrated": (SAMPLE, {"precision": "int8", "images": "scenes", "target": "trt-7.1"}),
     **{"ranged-" + form: (SAMPLE, {"nms": form, "batch": (1, 2, 4)}) for form in FORMS},
     "triple-batched": (SAMPLE, {"nms": "batched", "batch": 3, "target": "trt-7.1"}),
     **{"pedestrian-" + form: (PEDESTRIAN, {"nms": form}) for form in FORMS},
     "pedestrian-old": (PEDESTRIAN, {"nms": "batched", "target": "trt-7.1"}),
-    "fastest": (SHARED / "models/darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg", {"nms": "none"}),
+    "fastest": (FASTEST, {"nms": "none"}),
+    "fastest-quantised": (FASTEST, {"nms": "none", "precision": "int8", "images": SHARED / "coco/train2017"}),
     "yolov4": (SHARED / "models/torch_yolov4_dynamic/yolov4_-1_3_416_416_dynamic.onnx", {"batch": (1, 8, 8)}),
 }
 
@@ -47,6 +52,8 @@ PLUGIN_CASES = {
 
 def convert(folder, name):
     model, options = BUNDLES[name]
+    if "images" in options:
+        options = dict(options, images=folder / options["images"])
     if model.exists() and not (folder / name).exists():
         trtfit.convert(model, folder / name, **{"target": TARGET, **options})
 
@@ -104,6 +111,8 @@ def save(graph, path):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "scenes").exists():
+        write_scenes(folder / "scenes", 12)
     with ProcessPoolExecutor() as pool:
         jobs = {name: pool.submit(convert, folder, name) for name in BUNDLES}
         jobs.update({"plugin-" + name: pool.submit(write_plugin_case, folder, name) for name in PLUGIN_CASES})

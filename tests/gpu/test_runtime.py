@@ -1,6 +1,7 @@
 """The runtime on real TensorRT, with the sample model."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -21,9 +22,11 @@ from trtfit.board.pictures import read_picture
 from trtfit.board.runtime.session import Session
 
 SAMPLE = Path(__file__).parents[2] / "src/trtfit/sample"
+TRUTH = [dict(one, score=1) for one in json.loads((SAMPLE / "truth.json").read_text())["detections"]]
 FORMS = ("none", "efficient", "batched", "plain")
 ENGINES = [("sample-" + form, "fp32") for form in FORMS + ("logits",)]
 ENGINES += [("ranged-" + form, "fp32") for form in FORMS] + [("triple-batched", "fp32")]
+INT8_ENGINES = [("sample-quantised", "int8"), ("sample-calibrated", "int8")]  # Q/DQ nodes; TensorRT 7's cache
 sample = pytest.mark.engine("sample-none", "fp32")
 
 
@@ -55,13 +58,22 @@ def test_every_form_and_batch_finds_the_shapes_through_both_apis(built, key, api
     assert ensure_engine(bundle, key[1]).variant.nms == bundle.manifest.nms, "the build fell back"
     detector = load(built, backend="tensorrt", precision=key[1], threshold=0.5)
     alone = [detector(view) for view in views]
-    truth = [dict(one, score=1) for one in json.loads((SAMPLE / "truth.json").read_text())["detections"]]
-    assert_same(alone[0], truth, overlap=0.7, score=0.5)
+    assert_same(alone[0], TRUTH, overlap=0.7, score=0.5)
     for together in (detector.batch(views), list(detector.stream(views))):
         assert len(together) == len(views)
         for found, expected in zip(together, alone):
             assert_same(found, expected)
     assert capfd.readouterr().err == ""  # no slower path, and no complaint from TensorRT
+
+
+@pytest.mark.parametrize("key", [pytest.param(k, marks=pytest.mark.engine(*k), id=k[0]) for k in INT8_ENGINES])
+def test_an_int8_engine_computes_in_int8_and_finds_the_shapes(built, key, picture):
+    log = ensure_engine(open_bundle(built), "int8").path.with_suffix(".log").read_text("utf-8", "replace")
+    convolutions = [line for line in log.splitlines() if re.match(r"Layer\(\w*Conv", line)]
+    in_int8 = [line for line in convolutions if re.search(r"\(Int8\[.* -> ", line)]
+    print("{} of {} convolutions read INT8".format(len(in_int8), len(convolutions)))
+    assert_same(load(built, backend="tensorrt", threshold=0.5)(picture), TRUTH, overlap=0.7, score=0.5)
+    assert len(in_int8) > len(convolutions) / 4
 
 
 @pytest.mark.parametrize("form", [pytest.param(f, marks=pytest.mark.engine("sample-" + f, "fp32")) for f in FORMS])

@@ -1,61 +1,57 @@
 """Copies a frame's rows on several cores. One core takes as long over a 720p frame as a small network takes to run."""
 
+import ctypes
 import functools
 import os
-import queue
-import threading
+import pkgutil
+import subprocess
+import tempfile
+from ctypes import c_int, c_ssize_t, c_void_p
 from typing import Any, Optional
 
 import numpy as np
 
-_MOST_THREADS = 3  # more take longer to wake than they save
-_WORTH_SHARING = 1 << 20  # bytes
+_MOST_THREADS = 6
+_WORTH_SHARING = 1 << 19  # bytes
+_COMPILE = ("cc", "-std=c11", "-O2", "-shared", "-fPIC", "-pthread", "-x", "c", "-", "-o")
 
 
 def copy_rows(source: np.ndarray, rows: Optional[np.ndarray], to: np.ndarray) -> None:
-    """Fills `to` with the `rows` of `source`, or with all of them."""
-    threads = _thread_count() if to.nbytes >= _WORTH_SHARING else 1
-    share = len(to) // (threads + 1) if threads > 1 else 0  # the caller starts first, so it takes two shares
-    pending = [threading.Lock() for _ in range(threads - 1)]
-    for number, done in enumerate(pending):
-        done.acquire()
-        _helpers().put((source, rows, to, slice(number * share, (number + 1) * share), done))
-    try:
-        _copy(source, rows, to, slice(len(pending) * share, None))
-    finally:
-        for done in pending:
-            done.acquire()
-
-
-def _copy(source: np.ndarray, rows: Optional[np.ndarray], to: np.ndarray, part: slice) -> None:
+    """Fills the contiguous `to` with the `rows` (of type `np.intp`) of `source`, or with all of them."""
+    shared = helpers() if to.nbytes >= _WORTH_SHARING and source.strides[1:] == to.strides[1:] else None
+    if shared:
+        chosen = None if rows is None else rows.ctypes.data
+        if shared(to.ctypes.data, source.ctypes.data, chosen, len(to), source.strides[0], to.strides[0]):
+            return
     if rows is None:
-        np.copyto(to[part], source[part])
+        np.copyto(to, source)
     else:
-        source.take(rows[part], 0, to[part], "clip")  # the default mode copies twice
+        source.take(rows, 0, to, "clip")  # the default mode copies twice
 
 
 @functools.lru_cache(maxsize=None)
+def helpers() -> Any:
+    """`copy_rows` of copying.c, with its threads started; None without spare cores or a C compiler.
+
+    It is compiled anew in each process: a library kept in the bundle would be code run from a model's files.
+    """
+    threads = _thread_count()
+    if threads < 2:
+        return None
+    try:
+        with tempfile.TemporaryDirectory(prefix="trtfit-") as folder:
+            path, source = os.path.join(folder, "copying.so"), pkgutil.get_data(__name__, "copying.c")
+            quiet = subprocess.DEVNULL
+            subprocess.run(_COMPILE + (path,), input=source, stdout=quiet, stderr=quiet, timeout=20, check=True)
+            library = ctypes.CDLL(path)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    library.start_helpers(threads - 1)
+    library.copy_rows.argtypes = c_void_p, c_void_p, c_void_p, c_int, c_ssize_t, c_ssize_t
+    return library.copy_rows
+
+
 def _thread_count() -> int:
     """Half of the cores stay free for the rest of the program."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    return max(1, min(_MOST_THREADS, cores // 2))
-
-
-@functools.lru_cache(maxsize=None)
-def _helpers() -> Any:
-    tasks: Any = getattr(queue, "SimpleQueue", queue.Queue)()  # the faster one came with Python 3.7
-    for _ in range(_thread_count() - 1):
-        threading.Thread(target=_serve, args=(tasks,), name="trtfit-copy", daemon=True).start()
-    return tasks
-
-
-def _serve(tasks: Any) -> None:
-    while True:
-        _do(*tasks.get())
-
-
-def _do(source: np.ndarray, rows: Optional[np.ndarray], to: np.ndarray, part: slice, done: Any) -> None:
-    try:
-        _copy(source, rows, to, part)
-    finally:
-        done.release()
+    return min(_MOST_THREADS, cores // 2)

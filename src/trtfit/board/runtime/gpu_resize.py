@@ -9,8 +9,7 @@ import numpy as np
 from .. import cuda
 from ..preprocess import place, taps
 from ..spec import InputSpec
-from . import frames, kernels
-from .copying import copy_rows
+from . import copying, frames, kernels
 
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
@@ -38,6 +37,7 @@ class Resizer:
         tap_count = len(taps(spec, 1, 1))
         self._kernel = module.kernel("resize_{}_taps".format(tap_count))
         self._slots = [_Slot() for _ in range(batch)]
+        copying.helpers()  # now, so that no frame waits for the compiler
         self._written = cuda.Event()
         self._frames = cuda.PinnedMemory(batch * _FRAME.size)
         self._frame_bytes = np.asarray(self._frames).data
@@ -106,7 +106,7 @@ class Resizer:
             if slot.staging is None or slot.staging.size < size:
                 slot.staging = cuda.PinnedMemory(size)
             slot.staged = np.asarray(slot.staging)[:size].reshape(shape)
-        copy_rows(frame, geometry.rows, slot.staged)
+        copying.copy_rows(frame, geometry.rows, slot.staged)
         return slot.staging.address + 2 * backwards, (3 * width, 3, -1 if backwards else 1), geometry
 
     def _geometry_address(self, item: int) -> int:
