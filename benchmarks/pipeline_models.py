@@ -26,7 +26,8 @@ MODELS = {
     "yolov5n": "onnx_yolov5n/yolov5n.onnx",
     "yolov4": "darknet_cfgs/yolov4.cfg",
 }
-OTHER_FORMS = {"yolo-fastest": ("efficient", "batched", "plain"), "yolov5n": ("efficient",)}
+IN_GRAPH = ("efficient", "batched", "plain")
+OTHER_FORMS = {"ssdlite": IN_GRAPH, "yolo-fastest": IN_GRAPH, "yolov5n": ("efficient",)}
 
 
 def prepare(work: Path, name: str) -> None:

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from support import sample
 from support.rtx import build_with_rtx
+from support.small_graphs import chain, clipped_chain
 
 import trtfit
 from trtfit.board.bundle import open_bundle
@@ -17,7 +18,7 @@ from trtfit.evaluation.coco import Dataset
 from trtfit.graph import files
 from trtfit.graph.builder import Builder
 from trtfit.graph.evaluate import Session
-from trtfit.lower.precision import int8
+from trtfit.lower.precision import calibration_cache, int8
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +71,32 @@ def test_tensorrt_7_gets_a_calibration_cache_of_its_own_tensors(scenes, tmp_path
     header, *lines = (bundle / open_bundle(bundle).manifest.calibration).read_text("utf-8").splitlines()
     scales = {line[:-10]: np.frombuffer(bytes.fromhex(line[-8:]), ">f4")[0] for line in lines}
     assert header.startswith("TRT-7") and scales
-    assert set(scales) <= {node.inputs[0].name for node in convolutions(bundle)}
-    assert pytest.approx(np.median(list(scales.values())), rel=0.5) == 6 / 127  # most are ReLU6's
+    assert set(scales) <= {value.name for node in convolutions(bundle) for value in (node.inputs[0], *node.outputs)}
+    activations = [scale for name, scale in scales.items() if "Relu6" in name]
+    assert pytest.approx(np.median(activations), rel=0.5) == 6 / 127
+
+
+def test_the_cache_covers_all_between_quantised_convolutions_and_the_gate_rounds_what_is_not_fused():
+    leaky, relu = (lambda build, x, kind=kind: build.op(kind, x) for kind in ("LeakyRelu", "Relu"))
+    network, inputs = chain(leaky, leaky, relu, leaky, leaky, leaky)
+    scales = int8.calibrate(network, inputs)
+    del scales["step3"]  # as if it were spared
+    scales = calibration_cache.with_tensors_between(network, scales, inputs)
+    assert set(scales) == {"step0", "conv1", "step1", "conv2", "step2", "step4"}
+    rounded = {node.inputs[0].name for node in int8.quantise(network, scales).graph if node.op_type == "QuantizeLinear"}
+    assert rounded & set(scales) == set(scales) - {"conv2"}
+
+
+def test_no_clip_is_left_where_tensorrt_would_move_a_quantiser_before_it(monkeypatch):
+    network, inputs = clipped_chain()
+    scales = int8.calibrate(network, inputs)
+    quantised = int8.quantise(network, scales)
+    kinds = [node.op_type for node in quantised.graph if node.op_type in ("Clip", "Relu", "Max", "Min")]
+    assert kinds == ["Relu", "Max", "Min", "Max", "Min", "Clip"]  # the last is before the head, in floating point
+    monkeypatch.setattr(int8, "without_clip", lambda build, value, scale: value)
+    monkeypatch.setattr(int8, "spell_out_clips", lambda build, graph: None)
+    loud = {"picture": 3 * inputs[:1]}
+    np.testing.assert_allclose(Session(quantised)(loud)[0], Session(int8.quantise(network, scales))(loud)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(("loudness", "spared"), [(1, set()), (300, {"t1"})])

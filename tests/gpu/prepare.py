@@ -7,10 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 from onnx import TensorProto, helper
 from support.sample import write_scenes
+from support.small_graphs import clipped_chain
 
 import trtfit
+from trtfit.graph.evaluate import Session
+from trtfit.lower.precision import int8
 from trtfit.verify.plugins import PLUGINS
 
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parents[3] / "shared"))
@@ -104,6 +108,13 @@ def write_raw_models(folder):
         trtfit.convert(folder / "sigmoid.onnx", folder / "raw", target=TARGET, batch=(1, 2, 2))
 
 
+def write_clips(folder):
+    network, inputs = clipped_chain()
+    quantised = int8.quantise(network, int8.calibrate(network, inputs))
+    ir.save(quantised, folder / "clips.onnx")
+    np.savez(folder / "clips.npz", picture=inputs[:1], expected=Session(quantised)({"picture": inputs[:1]})[0])
+
+
 def save(graph, path):
     opsets = [helper.make_opsetid("", 11)] + [helper.make_opsetid(node.domain, 1) for node in graph.node if node.domain]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=6), path)
@@ -116,7 +127,7 @@ def main(folder):
     with ProcessPoolExecutor() as pool:
         jobs = {name: pool.submit(convert, folder, name) for name in BUNDLES}
         jobs.update({"plugin-" + name: pool.submit(write_plugin_case, folder, name) for name in PLUGIN_CASES})
-        jobs["raw"] = pool.submit(write_raw_models, folder)
+        jobs.update(raw=pool.submit(write_raw_models, folder), clips=pool.submit(write_clips, folder))
     for name, job in jobs.items():
         if job.exception():  # its tests fail, and the others still run
             print("{} was not made: {!r}".format(name, job.exception()), file=sys.stderr)

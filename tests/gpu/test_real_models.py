@@ -48,13 +48,6 @@ def test_yolo_fastest_finds_the_dog_the_bicycle_and_the_car(shared, built):
     assert_same(found, expected, overlap=0.95, score=0.03, threshold=0.3)
 
 
-@pytest.mark.engine("fastest-quantised", "int8")
-def test_yolo_fastest_finds_them_in_int8_too(shared, built):
-    found = load(built, backend="tensorrt", precision="int8", threshold=0.3)(shared / "photos/dog.jpg")
-    print(found)
-    assert {"dog", "bicycle", "car"} <= {detection.label for detection in found}
-
-
 @pytest.mark.engine("yolov4", "fp32")
 def test_each_picture_of_a_dynamic_batch_gets_the_answer_that_it_gets_alone(shared, built):
     photos = [read_picture(path) for path in sorted((shared / "photos").glob("*.jpg"))]

@@ -1,7 +1,6 @@
 """The runtime on real TensorRT, with the sample model."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -26,7 +25,6 @@ TRUTH = [dict(one, score=1) for one in json.loads((SAMPLE / "truth.json").read_t
 FORMS = ("none", "efficient", "batched", "plain")
 ENGINES = [("sample-" + form, "fp32") for form in FORMS + ("logits",)]
 ENGINES += [("ranged-" + form, "fp32") for form in FORMS] + [("triple-batched", "fp32")]
-INT8_ENGINES = [("sample-quantised", "int8"), ("sample-calibrated", "int8")]  # Q/DQ nodes; TensorRT 7's cache
 sample = pytest.mark.engine("sample-none", "fp32")
 
 
@@ -64,16 +62,6 @@ def test_every_form_and_batch_finds_the_shapes_through_both_apis(built, key, api
         for found, expected in zip(together, alone):
             assert_same(found, expected)
     assert capfd.readouterr().err == ""  # no slower path, and no complaint from TensorRT
-
-
-@pytest.mark.parametrize("key", [pytest.param(k, marks=pytest.mark.engine(*k), id=k[0]) for k in INT8_ENGINES])
-def test_an_int8_engine_computes_in_int8_and_finds_the_shapes(built, key, picture):
-    log = ensure_engine(open_bundle(built), "int8").path.with_suffix(".log").read_text("utf-8", "replace")
-    convolutions = [line for line in log.splitlines() if re.match(r"Layer\(\w*Conv", line)]
-    in_int8 = [line for line in convolutions if re.search(r"\(Int8\[.* -> ", line)]
-    print("{} of {} convolutions read INT8".format(len(in_int8), len(convolutions)))
-    assert_same(load(built, backend="tensorrt", threshold=0.5)(picture), TRUTH, overlap=0.7, score=0.5)
-    assert len(in_int8) > len(convolutions) / 4
 
 
 @pytest.mark.parametrize("form", [pytest.param(f, marks=pytest.mark.engine("sample-" + f, "fp32")) for f in FORMS])

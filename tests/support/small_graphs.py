@@ -9,6 +9,8 @@ from onnx.reference import ReferenceEvaluator
 
 from trtfit import rules, targets
 from trtfit.board.operators import OPERATOR_SINCE
+from trtfit.graph import nodes
+from trtfit.graph.builder import Builder
 from trtfit.graph.evaluate import CannotRun, Session
 from trtfit.graph.fold import fold
 
@@ -96,3 +98,31 @@ def assert_repaired(model, feeds=None, target="trt-7.1", tolerance=1e-4):
         assert [v.name for v in getattr(repaired.graph, side)] == [v.name for v in getattr(model.graph, side)]
     assert_same(run(model, feeds), run(repaired, feeds), tolerance)
     return repaired, repairs
+
+
+def chain(*steps):
+    """Convolutions with one of `steps` between each two, and pictures for them. A step takes a builder and a value."""
+    random = np.random.default_rng(0)
+    value = picture = ir.val("picture", ir.DataType.FLOAT, [1, 16, 16, 16])
+    graph = ir.Graph([picture], [], nodes=[], opset_imports={"": 13}, name="chain")
+    build = Builder(graph, "")
+    for number, step in enumerate((*steps, lambda _, result: result)):
+        value = build.op("Conv", value, random.standard_normal((16, 16, 1, 1), np.float32) / 2)
+        value.name = f"conv{number}"
+        value = step(build, value)
+        value.name = f"step{number}"
+    graph.outputs.append(value)
+    model = ir.Model(graph, ir_version=7)
+    for node in graph:
+        nodes.infer(node, model.opset_imports)
+    return model, random.standard_normal((3, 16, 16, 16), np.float32)
+
+
+def clipped_chain():
+    """Each way in which a Clip can come before a quantised convolution."""
+    return chain(
+        lambda build, x: build.clip(x, 0, 6),
+        lambda build, x: build.clip(x, -1, 3),
+        lambda build, x: build.op("MaxPool", build.clip(x, 0, 6), kernel_shape=[2, 2], strides=[2, 2]),
+        lambda build, x: build.clip(x, 0, 6),
+    )

@@ -15,7 +15,7 @@ from ..board.pictures import pictures_in, read_picture
 from ..board.preprocess import prepare
 from ..detector import Detector
 from ..graph.evaluate import Session
-from ..lower.precision import half, int8
+from ..lower.precision import calibration_cache, half, int8
 from ..verify import gate
 from ..verify.pictures import spread_over
 from .options import Options
@@ -85,15 +85,18 @@ def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
     scales = {name: scale for name, scale in scales.items() if name not in spared}
     if not scales:
         raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
+    count, by_cache = len(spared) + len(scales), options.target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
+    if by_cache:
+        scales = calibration_cache.with_tensors_between(_single(networks), scales, _prepared(detector, _read(paths)))
     quantised = {batch: int8.quantise(network, scales) for batch, network in networks.items()}
     exact, rough = (_candidates(_single(each), detector, _read(held_out)) for each in (networks, quantised))
     way_out = "Use --precision fp16, or calibrate on more pictures like those it will see"
     claim = _judge(gate.loss(exact, rough, detector.selection), f"{len(held_out)} held-out pictures", way_out, options)
     if spared:
-        rest = f"it spares {len(spared)} of {len(spared) + len(scales)} tensors, which rounding would upset"
+        rest = f"it spares {len(spared)} of {count} tensors, which rounding would upset"
         claim = claim._replace(text=f"{claim.text}; {rest}")
-    if options.target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET:
-        return Lowered(calibration=int8.calibration_cache(scales), claims=[claim])
+    if by_cache:
+        return Lowered(calibration=calibration_cache.text(scales), claims=[claim])
     return Lowered(quantised, claims=[claim])
 
 

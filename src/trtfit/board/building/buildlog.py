@@ -12,6 +12,7 @@ _ERROR = re.compile(r"\[[EF]\] |\[TensorRT\] (INTERNAL )?ERROR|terminate called|
 _FALSE_ALARM = re.compile(r"myelinCache\.h|The timing cache will not be used")  # 8.5 says so, and then uses it
 _LAYERS = re.compile(r"(?:After [\w -]+|Original): ([0-9]+) layers")
 _RUNNER = re.compile(r"Timing Runner: (.*) \(([^()]*)\)\s*$")
+_COMPILERS = ("PointWiseV2", "Myelin")  # the first layer of a kind holds the count up for a minute or more
 _NO_MEMORY = re.compile(
     r"(?i)out ?of ?_?memory|OUT_OF_MEMORY|bad_alloc|MemoryError|cannot allocate memory|could not be allocated"
     r"|failed to map segment|memory is insufficient|insufficient memory|initialization failure with error:? 2\b"
@@ -31,7 +32,7 @@ class Digest:
     def _restart(self) -> None:
         self._total = self._costed = self._conversions = 0
         self._timed: Set[str] = set()
-        self._selected = False
+        self._selected = self._compiling = False
 
     def read(self, line: str) -> None:
         if line.startswith(OWN):  # a new phase
@@ -48,6 +49,7 @@ class Digest:
             self._conversions += 1
         elif "Timing Runner" in line:  # older versions have no other sign that a layer has begun
             runner = _RUNNER.search(line)
+            self._compiling = bool(runner and runner.group(2) in _COMPILERS)
             if runner and not runner.group(2).startswith("Reformat"):
                 self._timed.add(runner.group(1))
         elif "tactics selection completed" in line:
@@ -70,7 +72,8 @@ class Digest:
         if layers is None:
             return ""
         if self._costed or self._timed:
-            return "{}/{} layers".format(*layers)
+            compiling = self._compiling and not self._selected
+            return "{}/{} layers".format(*layers) + (" (compiling kernels)" if compiling else "")
         before = "conversions timed: {}".format(self._conversions) if self._conversions else "fusing"
         return "{}/{} layers ({})".format(*layers, before)
 

@@ -11,7 +11,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-_MOST_THREADS = 6
+_MOST_THREADS = 8
 _WORTH_SHARING = 1 << 19  # bytes
 _COMPILE = ("cc", "-std=c11", "-O2", "-shared", "-fPIC", "-pthread", "-x", "c", "-", "-o")
 

@@ -1,27 +1,30 @@
-"""INT8: symmetric scales from pictures, as Q/DQ nodes or as TensorRT 7's calibration cache."""
+"""INT8: symmetric scales from pictures, written as Q/DQ nodes."""
 
 import math
-import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from ...graph.builder import Builder
 from ...graph.edit import copy, reads, stays_fp32, tidy, upstream
+from .clips import spell_out_clips, without_clip
 from .ranges import STEPS, peaks, rounding_noise
 
 PER_CHANNEL_OPSET = 13
 _BEARABLE_NOISE = 0.07  # docs/precision.md has what this was chosen on
 _MOST_SPARED = 0.1  # of the convolutions; where more are noisy, it is the calibration that is bad
-_CACHE_HEADER = "TRT-7103-EntropyCalibration2"
+_FUSED = ("Relu", "Clip")  # into the convolution before them, whose own result is then never rounded
 
 Scales = Mapping[str, float]
 
 
 def calibrate(network: ir.Model, inputs: Iterable[np.ndarray]) -> dict[str, float]:
     """A scale for the input of each quantised convolution, from prepared pictures."""
-    names = [_source(node) for node in _convolutions(network.graph)]
+    return scales_of(network, [_source(node) for node in _convolutions(network.graph)], inputs)
+
+
+def scales_of(network: ir.Model, names: Sequence[str], inputs: Iterable[np.ndarray]) -> dict[str, float]:
     # A picture's own peak, averaged: the peak over all pictures spends the range on one outlier.
     return {name: max(float(sizes.mean()), 1e-6) / STEPS for name, sizes in peaks(network, names, inputs).items()}
 
@@ -48,12 +51,15 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
         result.type, result.shape = value.type, value.shape
         return result
 
-    quantised = {}
-    for node in [node for node in _convolutions(graph) if _source(node) in scales]:
+    quantised, convolutions = {}, _convolutions(graph)
+    for node in [node for node in convolutions if _source(node) in scales]:
         source, weights = node.inputs[:2]
         assert source is not None and weights is not None and weights.const_value is not None
         if source not in quantised:
-            quantised[source] = rounded(source, np.array(scales[source.name or ""], np.float32))
+            scale = scales[source.name or ""]
+            plain = without_clip(build, source, scale)
+            plain.type, plain.shape = source.type, source.shape
+            quantised[source] = rounded(plain, np.array(scale, np.float32))
         data = weights.const_value.numpy()
         steps = np.maximum(np.abs(data).max(axis=(1, 2, 3), keepdims=True), 1e-6) / np.float32(STEPS)
         node.replace_input_with(0, quantised[source])
@@ -65,15 +71,17 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
         for node, index in source.uses():
             if node.op_type == "Add" and not stays_fp32(node):
                 node.replace_input_with(index, result)
+    for result in [node.outputs[0] for node in convolutions]:  # only a calibration cache has scales for these
+        if result.name in scales and result not in quantised:
+            uses = [use for use in result.uses() if use.node.op_type not in _FUSED]
+            stored = rounded(result, np.array(scales[result.name or ""], np.float32))
+            for node, index in uses:
+                node.replace_input_with(index, stored)
+    graph.sort()
+    spell_out_clips(build, graph)
     graph.sort()
     tidy(model)
     return model
-
-
-def calibration_cache(scales: Scales) -> str:
-    """TensorRT runs a layer in floating point where one of its tensors has no scale, as the head's have not."""
-    lines = (f"{name}: {struct.pack('>f', scale).hex()}" for name, scale in scales.items() if name.isprintable())
-    return "\n".join([_CACHE_HEADER, *lines]) + "\n"
 
 
 def _convolutions(graph: ir.Graph) -> list[ir.Node]:
