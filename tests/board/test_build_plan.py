@@ -85,6 +85,15 @@ def test_what_tensorrt_8_does_before_its_first_layer_is_shown():
     ]
 
 
+def test_a_layer_that_waits_for_the_compiler_says_so():
+    assert statuses(
+        "[TRT] [V] ",
+        "After concat removal: 2 layers",
+        "--------------- Timing Runner: PWN(PWN(Sigmoid_1), Mul_2) (PointWiseV2)",
+        "--------------- Timing Runner: Conv_3 (CaskConvolution)",
+    )[1:] == ["0/2 layers (compiling kernels)", "1/2 layers"]
+
+
 def test_a_skipped_tactic_and_a_false_alarm_are_no_errors():
     digest = Digest()
     digest.read("[TRT] [E] 4: The timing cache will not be used!")
