@@ -11,6 +11,7 @@ from support.rtx import build_with_rtx
 from support.small_graphs import chain, clipped_chain
 
 import trtfit
+from trtfit import rules, targets
 from trtfit.board.bundle import open_bundle
 from trtfit.board.manifest import FP32_PREFIX
 from trtfit.cli import main
@@ -93,6 +94,7 @@ def test_no_clip_is_left_where_tensorrt_would_move_a_quantiser_before_it(monkeyp
     quantised = int8.quantise(network, scales)
     kinds = [node.op_type for node in quantised.graph if node.op_type in ("Clip", "Relu", "Max", "Min")]
     assert kinds == ["Relu", "Max", "Min", "Max", "Min", "Clip"]  # the last is before the head, in floating point
+    assert not rules.check(quantised, targets.find("trt-8.5"))
     monkeypatch.setattr(int8, "without_clip", lambda build, value, scale: value)
     monkeypatch.setattr(int8, "spell_out_clips", lambda build, graph: None)
     loud = {"picture": 3 * inputs[:1]}

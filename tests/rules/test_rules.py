@@ -113,6 +113,16 @@ def test_a_form_that_is_read_rightly_is_no_finding(opset, text):
     assert_repaired(parse(opset, text))
 
 
+def test_a_computed_kernel_needs_its_shape_stated():
+    text = "(float[1,2,5,5] x, float[4,2,3,1] w) => (float[1,4,3,5] y) { y = Conv(x, w) }"
+    model, target = parse(13, text), targets.find("trt-8.5")
+    assert [finding.rule for finding in rules.check(model, target) if finding.blocks] == ["kernel-shape"]
+    assert not rules.check(model, targets.find("rtx"))
+    repaired, _ = rules.repair(model, target)
+    assert [tuple(node.attributes.get_ints("kernel_shape")) for node in repaired.graph] == [(3, 1)]
+    assert not rules.check(repaired, target)
+
+
 def test_a_loop_that_stays_is_checked_and_repaired_inside():
     model = parse(
         18,

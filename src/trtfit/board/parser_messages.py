@@ -90,6 +90,8 @@ MESSAGES = (
     _computed("nms-limits", "a NonMaxSuppression's limit or thresholds",
               "The max_output_boxes_per_class input is required to be an initializer.", (8, 5),
               more="_threshold input is required to be an initializer"),
+    Message("kernel-shape", "kernel-shape", "a convolution with a computed kernel does not state its kernel_shape",
+            "The input tensor shape misaligns with the input kernel shape."),
     Message("bias", "computed-weights", "the graph computes a layer's weights, and this TensorRT needs constants",
             "The bias tensor is required to be an initializer for the Conv operator",
             "Assertion failed: inputs.at(2).is_weights()",

@@ -65,6 +65,7 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
         node.replace_input_with(0, quantised[source])
         if model.opset_imports[""] >= PER_CHANNEL_OPSET:
             node.replace_input_with(1, rounded(weights, steps.ravel(), axis=0))
+            node.attributes["kernel_shape"] = ir.AttrInt64s("kernel_shape", data.shape[2:])  # the parser needs it now
         else:
             node.replace_input_with(1, build.constant(np.round(data / steps) * steps))
     for source, result in quantised.items():  # a shortcut in INT8 lets TensorRT fuse its addition into a convolution
