@@ -223,3 +223,20 @@ def test_doctor_outlives_a_tensorrt_that_crashes(tmp_path):
     result = rig.run("doctor")
     assert result.returncode == 0 and "does not load: it ends with signal SIGABRT" in result.stdout
     assert "Convert with" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/pod/app", {"pod/cpu.max": "250000 100000", "pod/app/cpu.max": "800000 100000"}, 2),
+        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, line, files, expected):
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: range(16))
+    for name, text in [("proc/self/cgroup", line)] + [("sys/fs/cgroup/" + name, text) for name, text in files.items()]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert machine.cores(tmp_path) == expected

@@ -1,9 +1,10 @@
 """Which Jetson, if any, this machine is, and so which target its bundles need."""
 
+import os
 import re
 import subprocess
-from pathlib import Path
-from typing import NamedTuple, Optional, Tuple
+from pathlib import Path, PurePosixPath
+from typing import Iterator, NamedTuple, Optional, Tuple
 
 from . import adapter
 from .errors import Refused
@@ -43,6 +44,24 @@ def read(path: Path) -> str:
         return path.read_bytes().decode("utf-8", "replace")
     except OSError:
         return ""
+
+
+def cgroups(controller: str, root: Path = ROOT) -> Iterator[Path]:
+    """The folders of this process's cgroup and of those above it. A container sees its own at the top."""
+    for controllers, path in re.findall(r"(?m)^[0-9]+:([^:]*):/(.*)$", read(root / "proc/self/cgroup")):
+        if not controllers or controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            yield from (mount / level for level in (PurePosixPath(path), *PurePosixPath(path).parents))
+
+
+def cores(root: Path = ROOT) -> int:
+    """How many this process may keep busy. A container's quota can be far less than the cores that it sees."""
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1]
+    for folder in cgroups("cpu", root):
+        words = " ".join(read(folder / name) for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")).split()
+        if len(words) == 2 and all(word.isdigit() for word in words):
+            counts.append(max(int(words[0]) // int(words[1]), 1))
+    return min(counts)
 
 
 def jetson(root: Path = ROOT) -> Optional[Jetson]:

@@ -1,11 +1,11 @@
 """How much memory this process may still take, in MB: the least of what the system and its cgroups leave."""
 
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from ..files import MB
-from ..machine import ROOT, read
+from ..machine import ROOT, cgroups, read
 
 
 class Room(NamedTuple):
@@ -85,19 +85,12 @@ class Meter:
 
 
 def _limited_cgroups(root: Path) -> List[Tuple[Path, int]]:
-    """This process's cgroup and those above it, where they set a limit. A container sees its own at the top."""
     found = []
-    for controllers, path in re.findall(r"(?m)^[0-9]+:([^:]*):/(.*)$", read(root / "proc/self/cgroup")):
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount = root / "sys/fs/cgroup" / ("memory" if controllers else "")
-        for level in (PurePosixPath(path), *PurePosixPath(path).parents):
-            texts = [
-                read(mount / level / name).strip() for name in ("memory.limit_in_bytes", "memory.max", "memory.high")
-            ]
-            limits = [int(text) for text in texts if text.isdigit() and int(text) < 1 << 60]
-            if limits:
-                found.append((mount / level, min(limits)))
+    for folder in cgroups("memory", root):
+        texts = [read(folder / name).strip() for name in ("memory.limit_in_bytes", "memory.max", "memory.high")]
+        limits = [int(text) for text in texts if text.isdigit() and int(text) < 1 << 60]
+        if limits:
+            found.append((folder, min(limits)))
     return found
 
 

@@ -11,6 +11,8 @@ from typing import Any, Optional
 
 import numpy as np
 
+from .. import machine
+
 _MOST_THREADS = 8
 _WORTH_SHARING = 1 << 19  # bytes
 _COMPILE = ("cc", "-std=c11", "-O2", "-shared", "-fPIC", "-pthread", "-x", "c", "-", "-o")
@@ -53,5 +55,4 @@ def helpers() -> Any:
 
 def _thread_count() -> int:
     """Half of the cores stay free for the rest of the program."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    return min(_MOST_THREADS, cores // 2)
+    return min(_MOST_THREADS, machine.cores() // 2)
