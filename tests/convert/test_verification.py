@@ -9,9 +9,13 @@ from support import sample
 
 import trtfit
 from trtfit import sources
+from trtfit.board.nms import select
+from trtfit.board.spec import InputSpec, Selection
 from trtfit.cli import main
+from trtfit.detector import Answer
 from trtfit.lower.nms import batched, efficient, plain
 from trtfit.verify import pictures
+from trtfit.verify.detections import Case, Mismatch, above, match
 
 
 def in_head(**changes):
@@ -96,3 +100,16 @@ def test_a_network_that_rounding_upsets_is_refused_as_such(tmp_path):
     sample.save_with_detour(tmp_path / "diverged.onnx", ("Mul", 2.0**20), ("Sin",))
     with pytest.raises(trtfit.Refused, match="a millionth moves a score"):
         trtfit.convert(tmp_path / "diverged.onnx", tmp_path / "bundle", target="trt-8.5")
+
+
+def test_a_last_bit_that_changes_a_boxs_class_is_no_fault_but_a_lost_box_is():
+    selection, spec = Selection(0.25, 0.5, best_class_only=True), InputSpec(32, 32)
+    boxes = np.float32([[0.1, 0.1, 0.5, 0.5], [0.12, 0.1, 0.52, 0.5], [0.6, 0.6, 0.9, 0.9]])
+    scores = np.float32([[0, 1], [1, 0.9999999], [0.8, 0]])
+    case = Case("picture", np.zeros((32, 32, 3), np.uint8), Answer(boxes, scores), select(boxes, scores, selection))
+    rounded = np.float32([[0, 1], [0.9999999, 1], [0.8, 0]])
+    found = select(boxes, rounded, selection)
+    assert (len(case.expected.scores), len(found.scores)) == (3, 2)
+    match(case, (boxes, rounded), found, spec, selection, None)
+    with pytest.raises(Mismatch, match="missing"):
+        match(case, (boxes, rounded), above(found, 0.9), spec, selection, None)

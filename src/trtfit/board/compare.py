@@ -55,7 +55,7 @@ def after_nms(
     if not np.isfinite(actual.scores).all():
         return "a detection's score is not a number"
     cut_off = _cut_off(expected, actual, selection, tolerance)
-    expected, actual = (_visible(side, window) for side in (expected, actual))
+    (expected, whole_expected), (actual, whole_actual) = (_visible(side, window) for side in (expected, actual))
     alike = (
         (expected.columns[:, None] == actual.columns)
         & (np.abs(expected.scores[:, None] - actual.scores) <= tolerance.score)
@@ -67,14 +67,17 @@ def after_nms(
         if len(free):
             missing[row] = extra[free[0]] = False
     for word, ours, lone, theirs, their_lone in (
-        ("missing", expected, missing, actual, extra),
-        ("extra", actual, extra, expected, missing),
+        ("missing", (expected, whole_expected), missing, (actual, whole_actual), extra),
+        ("extra", (actual, whole_actual), extra, (expected, whole_expected), missing),
     ):
         for index in np.flatnonzero(lone):
-            one = Chosen(*(part[index] for part in ours))
-            if not cut_off(one) and not _tied(one, theirs, their_lone, selection, tolerance):
+            ones = [Chosen(*(part[index] for part in side)) for side in ours]
+            # Some models suppress before they clip, and some after.
+            tied = any(_tied(one, side, their_lone, selection, tolerance) for one, side in zip(ones, theirs))
+            one = ones[0]
+            if not (tied or cut_off(one) or (selection.best_class_only and _has_twin(one, ours[0], lone))):
                 return "a detection is {}: class column {}, score {:.4f}, box {} ({} expected, {} found)".format(
-                    word, ours.columns[index], ours.scores[index], _show(ours.boxes[index]), len(missing), len(extra)
+                    word, one.columns, float(one.scores), _show(one.boxes), len(missing), len(extra)
                 )
     return None
 
@@ -94,11 +97,18 @@ def _cut_off(first: Chosen, second: Chosen, selection: Selection, tolerance: Tol
     return test
 
 
-def _visible(chosen: Chosen, window: Sequence[float]) -> Chosen:
-    """Models differ in whether they clip their detections; users only ever see clipped ones."""
+def _visible(chosen: Chosen, window: Sequence[float]) -> Tuple[Chosen, Chosen]:
+    """Clipped, and as they came. Models differ in whether they clip; users only ever see clipped detections."""
     boxes = np.clip(chosen.boxes, list(window[:2]) * 2, list(window[2:]) * 2)
     shown = ~(boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
-    return Chosen(boxes[shown], chosen.scores[shown], chosen.columns[shown])
+    whole = Chosen(*(part[shown] for part in chosen))
+    return whole._replace(boxes=boxes[shown]), whole
+
+
+def _has_twin(one: Chosen, own: Chosen, lone: np.ndarray) -> bool:
+    """A plugin gives a box under each of its best classes where those are exactly level, as saturated scores are."""
+    twins = (own.scores == one.scores) & (own.boxes == one.boxes).all(axis=1) & (own.columns != one.columns)
+    return bool((twins & ~lone).any())
 
 
 def _tied(one: Chosen, others: Chosen, lone: np.ndarray, selection: Selection, tolerance: Tolerance) -> bool:

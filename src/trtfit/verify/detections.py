@@ -15,14 +15,19 @@ from ..detector import Answer
 from ..sources.lifted import Lifted
 
 _PROBE_ROWS = 64
+_REPORT = (
+    "If the model was edited after its export, convert the unedited one; otherwise this is a fault in trtfit, and "
+    "worth reporting."
+)
+_EXACT_FORM = (
+    "The boxes and scores agree, but the NMS stage in the graph chooses others, as it can in a dense crowd or among "
+    "equal scores. Convert with --nms none, which is exact, or leave that picture out of --images."
+)
 
 
 class Mismatch(Refused):
-    def __init__(self, place: str, difference: str) -> None:
-        super().__init__(
-            f"verification failed on {place}: {difference}. No bundle was written. If the model was edited after its "
-            "export, convert the unedited one; otherwise this is a fault in trtfit, and worth reporting."
-        )
+    def __init__(self, place: str, difference: str, way_out: str = _REPORT) -> None:
+        super().__init__(f"verification failed on {place}: {difference}. No bundle was written. {way_out}")
 
 
 @dataclass(frozen=True)
@@ -70,13 +75,19 @@ def match(
     difference = compare.before_nms((case.answer.boxes, case.answer.scores), before_nms, compare.SAME)
     if difference is None:
         floor = max(selection.score_threshold, _exact_above(before_nms[1], found, selection, candidates))
-        difference = compare.after_nms(
-            above(case.expected, floor),
-            above(found, floor),
-            selection._replace(score_threshold=floor),
-            compare.SAME,
-            window(spec, case.picture.shape[1], case.picture.shape[0]),
-        )
+        shown = window(spec, case.picture.shape[1], case.picture.shape[0])
+
+        def against(expected: Chosen) -> str | None:
+            exact = selection._replace(score_threshold=floor)
+            return compare.after_nms(above(expected, floor), above(found, floor), exact, compare.SAME, shown)
+
+        difference = against(case.expected)
+        if difference and (in_stage := against(select(*before_nms, selection))):
+            raise Mismatch(case.name, in_stage, _EXACT_FORM)
+        if case.answer.chosen is None:
+            # Among saturated scores the last bit decides a box's class and rank. The model has no NMS to be held to,
+            # its boxes and scores agree, and these very numbers were suppressed rightly.
+            return
     if difference is not None:
         raise Mismatch(case.name, difference)
 
