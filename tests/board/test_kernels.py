@@ -1,6 +1,7 @@
 """The CUDA kernels against their NumPy references: on the GPU where there is one, else compiled for the CPU."""
 
 import itertools
+import locale
 
 import numpy as np
 import pytest
@@ -137,6 +138,12 @@ def compiler():
 def test_kernels_compile_for_the_oldest_gpu_that_nvrtc_knows(compiler):
     image = compiler.compile(kernels.source(), (5, 3) if compiler.version < (13, 0) else (7, 5))
     assert all(name in image for name in (b"resize_2_taps", b"find_candidates", b"suppress", b"collect"))
+
+
+def test_compiling_leaves_the_callers_text_encoding_alone(compiler):
+    before = locale.nl_langinfo(locale.CODESET)
+    compiler.compile(b"__global__ void empty() {}", (7, 5))
+    assert locale.nl_langinfo(locale.CODESET) == before
 
 
 def test_a_compile_error_carries_the_log(compiler):

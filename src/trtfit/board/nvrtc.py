@@ -47,7 +47,9 @@ class Compiler:
         program = c_void_p()
         self._library.nvrtcCreateProgram(byref(program), source, b"trtfit.cu", 0, None, None)
         try:
-            if self._library.nvrtcCompileProgram(program, len(options), (c_char_p * len(options))(*options)):
+            with _keeping_locale():
+                failed = self._library.nvrtcCompileProgram(program, len(options), (c_char_p * len(options))(*options))
+            if failed:
                 log = self._read(program, "ProgramLog").decode(errors="replace").strip("\0\n ")
                 raise Refused("NVRTC {}.{} failed: {}".format(*self.version, log))
             return self._read(program, "CUBIN" if native else "PTX")
@@ -112,6 +114,18 @@ def load_module(source: bytes, capability: Tuple[int, int], cache: Optional[Path
         with contextlib.suppress(OSError):
             path.write_bytes(hashlib.sha256(image).digest() + image)
     return module
+
+
+@contextlib.contextmanager
+def _keeping_locale() -> Iterator[None]:
+    """NVRTC 11 leaves the thread in the C locale, after which the caller's `open` reads text as ASCII."""
+    use_locale = ctypes.CDLL(None).uselocale
+    use_locale.argtypes, use_locale.restype = (c_void_p,), c_void_p
+    before = use_locale(None)
+    try:
+        yield
+    finally:
+        use_locale(before)
 
 
 def _candidates() -> Iterator[str]:
