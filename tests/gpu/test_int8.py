@@ -1,19 +1,16 @@
 """INT8 engines on real TensorRT."""
 
-import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support.answers import assert_same
+from support.sample import PICTURE, assert_finds_the_shapes
 
 from trtfit.board import cuda
 from trtfit.board.adapter.running import Engine
 from trtfit.board.api import build, load
 from trtfit.board.runtime.session import Session
 
-SAMPLE = Path(__file__).parents[2] / "src/trtfit/sample"
 SAMPLES = ("sample-quantised", "sample-calibrated")  # Q/DQ nodes; TensorRT 7's calibration cache
 
 
@@ -28,9 +25,8 @@ def share_in_int8(engine):
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.engine(name, "int8")) for name in SAMPLES])
 def test_the_sample_finds_the_shapes(built, name):
-    truth = [dict(one, score=1) for one in json.loads((SAMPLE / "truth.json").read_text())["detections"]]
-    found = load(built, backend="tensorrt", precision="int8", threshold=0.5)(SAMPLE / "picture.png")
-    assert_same(found, truth, overlap=0.7, score=0.5)
+    found = load(built, backend="tensorrt", precision="int8", threshold=0.5)(PICTURE)
+    assert_finds_the_shapes(found, overlap=0.7)
     assert share_in_int8(build(built)) > 0.25
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.answers import assert_same
+from support.sample import PICTURE, assert_finds_the_shapes
 
 from trtfit.board import cuda, nvrtc, prove
 from trtfit.board.adapter import running
@@ -20,8 +21,6 @@ from trtfit.board.commands import COMMANDS, dispatch
 from trtfit.board.pictures import read_picture
 from trtfit.board.runtime.session import Session
 
-SAMPLE = Path(__file__).parents[2] / "src/trtfit/sample"
-TRUTH = [dict(one, score=1) for one in json.loads((SAMPLE / "truth.json").read_text())["detections"]]
 FORMS = ("none", "efficient", "batched", "plain")
 ENGINES = [("sample-" + form, "fp32") for form in FORMS + ("logits",)]
 ENGINES += [("ranged-" + form, "fp32") for form in FORMS] + [("triple-batched", "fp32")]
@@ -30,7 +29,7 @@ sample = pytest.mark.engine("sample-none", "fp32")
 
 @pytest.fixture(scope="module")
 def picture():
-    return read_picture(SAMPLE / "picture.png")
+    return read_picture(PICTURE)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +55,7 @@ def test_every_form_and_batch_finds_the_shapes_through_both_apis(built, key, api
     assert ensure_engine(bundle, key[1]).variant.nms == bundle.manifest.nms, "the build fell back"
     detector = load(built, backend="tensorrt", precision=key[1], threshold=0.5)
     alone = [detector(view) for view in views]
-    assert_same(alone[0], TRUTH, overlap=0.7, score=0.5)
+    assert_finds_the_shapes(alone[0], overlap=0.7)
     for together in (detector.batch(views), list(detector.stream(views))):
         assert len(together) == len(views)
         for found, expected in zip(together, alone):

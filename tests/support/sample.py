@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
 from PIL import Image
 
 import trtfit
@@ -23,6 +22,8 @@ def assert_finds_the_shapes(detections, overlap=0.8):
 
 def save_with_detour(path, *steps):
     """The sample, with these operators and their constants put behind its first convolution."""
+    import onnx  # not above, since the GPU tests use this module on a Python without it
+
     model = onnx.load(MODEL)
     conv = next(node for node in model.graph.node if node.op_type == "Conv")
     names = [f"detour_{index}" for index in range(len(steps))] + [conv.output[0]]

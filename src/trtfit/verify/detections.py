@@ -73,22 +73,22 @@ def match(
 ) -> None:
     """Raises `Mismatch` unless the result's boxes, scores and detections are the original's."""
     difference = compare.before_nms((case.answer.boxes, case.answer.scores), before_nms, compare.SAME)
-    if difference is None:
-        floor = max(selection.score_threshold, _exact_above(before_nms[1], found, selection, candidates))
-        shown = window(spec, case.picture.shape[1], case.picture.shape[0])
-
-        def against(expected: Chosen) -> str | None:
-            exact = selection._replace(score_threshold=floor)
-            return compare.after_nms(above(expected, floor), above(found, floor), exact, compare.SAME, shown)
-
-        difference = against(case.expected)
-        if difference and (in_stage := against(select(*before_nms, selection))):
-            raise Mismatch(case.name, in_stage, _EXACT_FORM)
-        if case.answer.chosen is None:
-            # Among saturated scores the last bit decides a box's class and rank. The model has no NMS to be held to,
-            # its boxes and scores agree, and these very numbers were suppressed rightly.
-            return
     if difference is not None:
+        raise Mismatch(case.name, difference)
+    floor = max(selection.score_threshold, _exact_above(before_nms[1], found, selection, candidates))
+    exact, shown = selection._replace(score_threshold=floor), window(spec, case.picture.shape[1], case.picture.shape[0])
+
+    def against(expected: Chosen) -> str | None:
+        return compare.after_nms(above(expected, floor), above(found, floor), exact, compare.SAME, shown)
+
+    difference = against(case.expected)
+    if difference is None:
+        return
+    if in_stage := against(select(*before_nms, selection)):
+        raise Mismatch(case.name, in_stage, _EXACT_FORM)
+    # These very numbers were suppressed rightly. Among saturated scores the last bit decides a box's class and rank,
+    # so only a model with NMS of its own can be held to more.
+    if case.answer.chosen is not None:
         raise Mismatch(case.name, difference)
 
 

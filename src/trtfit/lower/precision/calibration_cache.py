@@ -15,17 +15,19 @@ _HEADER = "TRT-7103-EntropyCalibration2"
 def with_tensors_between(network: ir.Model, scales: Scales, inputs: Iterable[np.ndarray]) -> dict[str, float]:
     """Adds the tensors from each quantised convolution to the next, since a layer runs in floating point where one
     of its tensors has no scale. The others, the head's among them, are left without for that reason."""
-    after, before = set(scales), set(scales)
+    scaled = set(scales)
+    after, before = set(scaled), set(scaled)
     nodes = [node for node in network.graph if not stays_fp32(node)]
     for node in nodes:
-        if _names(node.inputs[:1]) <= set(scales) if node.op_type == "Conv" else _names(node.inputs) & after:
+        reached = _names(node.inputs[:1]) <= scaled if node.op_type == "Conv" else _names(node.inputs) & after
+        if reached:
             after |= _names(node.outputs)
     for node in reversed(nodes):
         if node.op_type != "Conv" and _names(node.outputs) & before:
             before |= _names(node.inputs)
-    spared = {name for node in nodes if node.op_type == "Conv" for name in _names(node.inputs[:1])} - set(scales)
+    settled = scaled | _names(node.inputs[0] for node in nodes if node.op_type == "Conv")  # scaled already, or spared
     floats = {value.name for node in nodes for value in node.outputs if value.dtype == ir.DataType.FLOAT}
-    return {**scales_of(network, sorted((after & before & floats) - spared - set(scales)), inputs), **scales}
+    return {**scales_of(network, sorted((after & before & floats) - settled), inputs), **scales}
 
 
 def text(scales: Scales) -> str:
