@@ -126,8 +126,19 @@ def test_nms_has_no_cap_on_candidates(module):
     assert check_nms(module, [scene("crowded", 0, 3000, 7)], Selection(0.0, 0.1, 300, 300)) > 50
 
 
-def test_nms_counts_a_class_beyond_one_detection_per_thread(module):
+def test_nms_counts_a_class_across_many_groups(module):
     assert check_nms(module, [scene("scattered", 0, 400, 2)], Selection(0.0, 0.9, 600, 270)) > 300
+
+
+@pytest.mark.parametrize("count", [1, 2, 31, 32, 33, 513, 4096, 4097])
+def test_nms_takes_counts_on_both_sides_of_its_group_and_shared_memory_sizes(module, count):
+    assert check_nms(module, [scene("scattered", 1, count, 1)], Selection(0.0, 0.1, 300, 300))
+
+
+def test_nms_follows_a_chain_in_which_each_box_suppresses_only_the_next(module):
+    boxes = np.array([[n / 120, 0.3, (n + 4) / 120, 0.6] for n in range(100)], np.float32)
+    scores = np.linspace(0.9, 0.5, 100, dtype=np.float32)[:, None]
+    assert check_nms(module, [(boxes, scores)], Selection(0.25, 0.5, 100, 100)) == 50
 
 
 @pytest.fixture

@@ -42,13 +42,14 @@ static const unsigned long long* exchange(unsigned long long value) {
     return row;
 }
 
-template <typename T>
-static T __shfl_xor_sync(unsigned, T value, int lanes) { return exchange(value)[threadIdx.x ^ lanes]; }
-
-static int __syncthreads_count(bool flag) {
-    const unsigned long long* flags = exchange(flag);
-    return std::count(flags, flags + thread_count, 1);
+static unsigned __ballot_sync(unsigned, bool flag) {
+    const unsigned long long* flags = exchange(flag) + threadIdx.x / 32 * 32;
+    unsigned bits = 0;
+    for (int lane = 0; lane < 32; lane++) bits |= flags[lane] << lane;
+    return bits;
 }
+
+#define __popc __builtin_popcount
 
 static unsigned atomicAdd(unsigned* at, unsigned step) { return (*at += step) - step; }
 

@@ -58,8 +58,8 @@ class Selector:
         self._find, self._suppress = module.kernel("find_candidates"), module.kernel("suppress")
         self._blocks = math.ceil(box_count * classes / kernels.SCORES_PER_BLOCK)
         key_capacity = box_count * (1 if selection.best_class_only else classes)
-        self._scratch = [cuda.DeviceMemory(batch * size) for size in (8 * key_capacity, 4, 4 * results.report.capacity)]
-        keys, key_counts, kept_columns = (memory.address for memory in self._scratch)
+        self._scratch = [cuda.DeviceMemory(batch * size) for size in (8 * key_capacity, 4)]
+        keys, key_counts = (memory.address for memory in self._scratch)
         stream.upload(key_counts, np.zeros(batch, np.uint32))
         self._job = kernels.SelectJob(
             report=results.report,
@@ -67,7 +67,6 @@ class Selector:
             scores=scores,
             keys=keys,
             key_counts=key_counts,
-            kept_columns=kept_columns,
             box_count=box_count,
             classes=classes,
             key_capacity=key_capacity,

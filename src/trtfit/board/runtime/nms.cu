@@ -4,9 +4,9 @@
 #define NMS_THREADS 256
 #define NMS_WARPS (NMS_THREADS / 32)
 #define SCORES_PER_THREAD 4
-#define HELD 2  // candidates that each thread keeps in registers; further ones stay in memory
+#define NEAR_KEYS 4096  // up to this many candidates are sorted in shared memory, and more where they lie
 
-// A candidate: its score above the complement of its place among all scores. The largest is the best, and 0 is none.
+// A candidate: its score above the complement of its place among all scores. The largest is the best.
 typedef unsigned long long Key;
 
 // Each picture's result is a count, padded to the size of a Found, and then that many of these.
@@ -29,7 +29,6 @@ struct SelectJob {
     const float* scores;
     Key* keys;
     unsigned* key_counts;  // zero between runs
-    int* kept_columns;
     int box_count, classes, key_capacity;
     int max_per_class, best_class_only, class_agnostic;
     float score_threshold, iou_threshold;
@@ -107,91 +106,106 @@ extern "C" __global__ void __launch_bounds__(NMS_THREADS) find_candidates(Select
     }
 }
 
+// A bitonic sort whose comparisons all point the same way, so that the padding to a power of two need not exist.
+__device__ void sort_best_first(Key* keys, unsigned count) {
+    for (unsigned half = 1; half < count; half *= 2) {
+        for (unsigned step = half; step; step /= 2) {
+            for (unsigned pair = threadIdx.x;; pair += NMS_THREADS) {
+                const unsigned low = 2 * pair - (pair & (step - 1)), high = low ^ (step == half ? 2 * half - 1 : step);
+                if (low >= count) break;
+                if (high >= count) continue;
+                const Key first = keys[low], second = keys[high];
+                if (second > first) keys[low] = second, keys[high] = first;
+            }
+            __syncthreads();
+        }
+    }
+}
+
 struct Candidate {
-    Key key;
     float4 box;
     int column;
 };
 
 __device__ Candidate unpack(Key key, const float4* boxes, unsigned classes) {
-    const unsigned place = key ? ~(unsigned)key : 0;
-    const Candidate candidate = {key, boxes[place / classes], (int)(place % classes)};
+    const unsigned place = ~(unsigned)key;
+    const Candidate candidate = {boxes[place / classes], (int)(place % classes)};
     return candidate;
 }
 
-__device__ bool falls_to(const Candidate& best, bool class_full, const Candidate& other, const SelectJob& job) {
-    const bool same_class = other.column == best.column;
-    if (other.key == best.key || (same_class && class_full)) return true;
-    return (same_class || job.class_agnostic) && iou(best.box, other.box) > job.iou_threshold;
+__device__ bool suppresses(const Candidate& better, const Candidate& other, const SelectJob& job) {
+    return (better.column == other.column || job.class_agnostic) && iou(better.box, other.box) > job.iou_threshold;
 }
 
-// Rounds alternate between two rows of `winners`, which saves a barrier.
-__device__ Key block_maximum(Key key, Key* winners) {
-    for (int lanes = 16; lanes; lanes /= 2) {
-        const Key other = __shfl_xor_sync(0xffffffff, key, lanes);
-        key = other > key ? other : key;
-    }
-    if (threadIdx.x % 32 == 0) winners[threadIdx.x / 32] = key;
-    __syncthreads();
-    for (int warp = 0; warp < NMS_WARPS; warp++) key = winners[warp] > key ? winners[warp] : key;
-    return key;
+// What stands in a candidate's way: counts among the detections so far, and bits for the better ones of its group.
+struct Rivals {
+    unsigned kept_suppressors, kept_classmates, suppressors, classmates;
+};
+
+// The bits of a group's survivors. Each lane depends only on those before it, so the votes settle on the greedy result.
+__device__ unsigned settle(bool present, const Rivals& rivals, int max_per_class) {
+    unsigned survivors = 0, before;
+    do {
+        before = survivors;
+        const bool suppressed = rivals.kept_suppressors || (rivals.suppressors & before);
+        const int of_class = rivals.kept_classmates + __popc(rivals.classmates & before);
+        survivors = __ballot_sync(0xffffffff, present && !suppressed && of_class < max_per_class);
+    } while (survivors != before);
+    return survivors;
 }
 
-// One block for each picture. Each round keeps the best candidate left and strikes out those that it suppresses.
-// Nothing is sorted, so there is no cap on candidates, and the rounds are only as many as the detections.
+// One block for each picture. It sorts the candidates, and decides them in groups of 32: a lane stands for a candidate,
+// and the warps share out its rivals. Survivors move to the front of `keys`.
 extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job) {
-    __shared__ Key winners[2][NMS_WARPS];
-    const int item = blockIdx.x, thread = threadIdx.x, capacity = job.report.capacity;
+    __shared__ Key near_keys[NEAR_KEYS];
+    __shared__ Rivals shares[NMS_WARPS][32];
+    const int item = blockIdx.x, warp = threadIdx.x / 32, lane = threadIdx.x % 32, capacity = job.report.capacity;
     const float4* boxes = job.boxes + (long long)item * job.box_count;
-    Key* keys = job.keys + (long long)item * job.key_capacity;
-    int* kept_columns = job.kept_columns + item * capacity;
     Found* found = job.report.found + item * (capacity + 1);
     const Geometry geometry = geometry_of(job.report, item);
     const int count = job.key_counts[item];
 
-    Candidate held[HELD];
-    for (int slot = 0; slot < HELD; slot++) {
-        const int at = slot * NMS_THREADS + thread;
-        held[slot] = unpack(at < count ? keys[at] : 0, boxes, job.classes);
+    Key* keys = job.keys + (long long)item * job.key_capacity;
+    if (count <= NEAR_KEYS) {
+        for (int at = threadIdx.x; at < count; at += NMS_THREADS) near_keys[at] = keys[at];
+        keys = near_keys;
     }
-    const int spilled = HELD * NMS_THREADS + thread;
-    int spilled_end = count;
+    __syncthreads();
+    sort_best_first(keys, count);
 
-    Candidate best = {};
-    bool class_full = false;
     int kept = 0;
-    for (; kept < capacity; kept++) {
-        Key mine = 0;
-        for (int slot = 0; slot < HELD; slot++) {
-            if (kept && held[slot].key && falls_to(best, class_full, held[slot], job)) held[slot].key = 0;
-            mine = held[slot].key > mine ? held[slot].key : mine;
+    for (int first = 0; first < count && kept < capacity; first += 32) {
+        const int place = min(first + lane, count - 1);
+        const Key key = keys[place];
+        const Candidate mine = unpack(key, boxes, job.classes);
+        Rivals rivals = {};
+        for (int at = warp; at < kept; at += NMS_WARPS) {
+            const Candidate other = unpack(keys[at], boxes, job.classes);
+            rivals.kept_suppressors += suppresses(other, mine, job);
+            rivals.kept_classmates += other.column == mine.column;
         }
-        int survivors_end = spilled;  // each thread closes the gaps in its own share
-        for (int at = spilled; at < spilled_end; at += NMS_THREADS) {
-            const Key key = keys[at];
-            if (kept && falls_to(best, class_full, unpack(key, boxes, job.classes), job)) continue;
-            if (survivors_end != at) keys[survivors_end] = key;
-            survivors_end += NMS_THREADS;
-            mine = key > mine ? key : mine;
+        for (int at = warp; first + at < place; at += NMS_WARPS) {
+            const Candidate other = unpack(keys[first + at], boxes, job.classes);
+            rivals.suppressors |= (unsigned)suppresses(other, mine, job) << at;
+            rivals.classmates |= (unsigned)(other.column == mine.column) << at;
         }
-        spilled_end = survivors_end;
-
-        const Key winner = block_maximum(mine, winners[kept % 2]);
-        if (!winner) break;
-        best = unpack(winner, boxes, job.classes);
-        if (thread == NMS_THREADS - 1) {  // the thread that is least likely to hold a candidate
-            write_found(job.report, geometry, found + 1 + kept, best.box, __uint_as_float(winner >> 32), best.column);
+        shares[warp][lane] = rivals;
+        __syncthreads();
+        for (int step = 1; step < NMS_WARPS; step++) {
+            const Rivals share = shares[(warp + step) % NMS_WARPS][lane];
+            rivals.kept_suppressors += share.kept_suppressors, rivals.kept_classmates += share.kept_classmates;
+            rivals.suppressors |= share.suppressors, rivals.classmates |= share.classmates;
         }
-        if (job.max_per_class < capacity) {
-            if (thread == kept % NMS_THREADS) kept_columns[kept] = best.column;
-            int of_class = 0;
-            for (int at = thread; at - thread <= kept; at += NMS_THREADS) {
-                of_class += __syncthreads_count(at <= kept && kept_columns[at] == best.column);
-            }
-            class_full = of_class >= job.max_per_class;
+        const unsigned survivors = settle(first + lane < count, rivals, job.max_per_class);
+        const int rank = kept + __popc(survivors & ((1u << lane) - 1));
+        if (warp == 0 && (survivors >> lane & 1) && rank < capacity) {
+            keys[rank] = key;
+            write_found(job.report, geometry, found + 1 + rank, mine.box, __uint_as_float(key >> 32), mine.column);
         }
+        kept = min(kept + __popc(survivors), capacity);
+        __syncthreads();
     }
-    if (thread == 0) {
+    if (threadIdx.x == 0) {
         *(int*)found = kept;
         job.key_counts[item] = 0;
     }
