@@ -29,6 +29,8 @@ EXPORTS = {
     "yolov5, one class": (heads.yolov5, {"classes": 1}, "YOLOv5/v7"),
     "yolov5, raw maps too": (heads.yolov5, {"raw_maps": True}, "YOLOv5/v7"),
     "yolov5, channels last": (heads.yolov5, {"channels_last": True}, "YOLOv5/v7"),
+    "yolov5, by scale": (heads.yolov5_by_scale, {}, "YOLOv5/v7"),
+    "yolov5, by scale, one class, batch of 2": (heads.yolov5_by_scale, {"classes": 1, "batch": 2}, "YOLOv5/v7"),
     "yolov6": (heads.yolov6, {}, "YOLOv5/v7"),
     "yolov8": (heads.yolov8, {}, "YOLOv8/11"),
     "yolov8, one class": (heads.yolov8, {"classes": 1}, "YOLOv8/11"),
@@ -71,7 +73,9 @@ def test_a_head_is_recognised_with_no_names_or_metadata(make, options, family):
     assert ir.to_proto(export.model) == before
 
 
-@pytest.mark.parametrize("make", [heads.yolov3, heads.yolov4, heads.yolov8, heads.yolov10, heads.yolox, heads.detr])
+@pytest.mark.parametrize(
+    "make", [heads.yolov3, heads.yolov4, heads.yolov5_by_scale, heads.yolov8, heads.yolov10, heads.yolox, heads.detr]
+)
 def test_a_dynamic_batch_verifies_and_builds(tmp_path, make):
     bundle = trtfit.convert(make().save(tmp_path / "m.onnx"), tmp_path / "out", target="rtx", batch=(1, 2, 2))
     assert open_bundle(bundle).manifest.variants[0].inputs[0].shape == (-1, 3, heads.HEIGHT, heads.WIDTH)
@@ -86,6 +90,16 @@ def test_an_nms_free_head_loses_its_top_k_and_keeps_its_meaning(best_only):
     assert not {"TopK", "Mod", "GatherElements"} & {node.op_type for node in lifted.detector.trunk.graph}
     (answer,) = lifted.original.answer([PICTURE])
     assert len(answer.chosen.scores) == 20 and answer.chosen.scores[0] == answer.scores.max()
+
+
+@pytest.mark.parametrize(
+    ("options", "rewritten"), [({}, True), ({"strides": (16, 32, 8)}, True), ({"power": 2.01}, False)]
+)
+def test_a_yolov5s_decoding_is_rewritten_only_where_that_changes_nothing(options, rewritten):
+    export = heads.yolov5_by_scale(**options)
+    lifted = lift(export)
+    assert ({value.producer().op_type for value in lifted.detector.trunk.graph.outputs} == {"Conv"}) == rewritten
+    assert_read_as_meant(lifted, export)
 
 
 def test_decoding_stays_in_fp32_and_the_layers_do_not():

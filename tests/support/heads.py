@@ -121,6 +121,26 @@ def yolov5(classes=3, raw_maps=False, **options):
     return net.finish(outputs, net.corners(centres, sizes), net.op("Mul", objectness, scores))
 
 
+def yolov5_by_scale(classes=3, power=2.0, strides=STRIDES, **options):
+    """Decodes each scale apart and anchor by anchor, as Ultralytics' exporter writes it."""
+    net, width, tables = Export(**options), 5 + classes, []
+    for stride in strides:
+        rows, columns = HEIGHT // stride, WIDTH // stride
+        pooled = net.op("AveragePool", net.picture, kernel_shape=[stride] * 2, strides=[stride] * 2)
+        kernel = net.weights(3 * width, 3, 1, 1, spread=4)
+        raw = net.op("Conv", pooled, kernel - kernel.mean(axis=1, keepdims=True))
+        raw = net.op("Transpose", net.reshape(raw, net.batch, 3, width, rows, columns), perm=[0, 1, 3, 4, 2])
+        places, sizes, scores = (net.slice(net.op("Sigmoid", raw), 4, *part) for part in ((0, 2), (2, 4), (4, width)))
+        grid = np.stack(np.meshgrid(range(columns), range(rows)), axis=2).astype(np.float32) - 0.5
+        anchors = stride * np.array([[1, 3], [2, 2], [3, 1]], np.float32).reshape(3, 1, 1, 2)
+        centres = net.op("Mul", net.op("Add", net.op("Mul", places, 2.0), grid), float(stride))
+        sizes = net.op("Mul", net.op("Pow", net.op("Mul", sizes, 2.0), power), anchors)
+        tables.append(net.reshape(net.concat([centres, sizes, scores], 4), net.batch, 3 * rows * columns, width))
+    table = net.concat(tables, 1)
+    centres, sizes, objectness, scores = (net.slice(table, 2, *part) for part in ((0, 2), (2, 4), (4, 5), (5, width)))
+    return net.finish([table], net.corners(centres, sizes), net.op("Mul", objectness, scores))
+
+
 def yolov6():
     net = Export()
     (centres, sizes), scores = distances(net), net.scores(3)

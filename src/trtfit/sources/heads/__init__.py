@@ -11,7 +11,7 @@ from ...graph.edit import cut, static_shape
 from ...graph.evaluate import CannotRun
 from .. import labels
 from ..lifted import Hints, Lifted, Unknown
-from . import evidence, pixels
+from . import anchor_maps, evidence, pixels
 from .choice import FAMILIES, Reading, choose
 from .original import OnnxOriginal
 from .picture import PictureInput, at_metadata_size, find_picture, metadata_size
@@ -91,7 +91,8 @@ def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hin
     family, head, found = reading
     for node in found.tail.nodes:  # FP16 counts whole pixels only up to 2048, and INT8 would flatten the scores
         node.name = FP32_PREFIX + (node.name or node.outputs[0].name or "")
-    trunk = cut(found.model, list(found.model.graph.inputs), head.tensors)
+    decoding = anchor_maps.rewritten(found, head) or head
+    trunk = cut(found.model, list(found.model.graph.inputs), decoding.tensors)
     conventions, ranking = pixels.as_stated(family.conventions, picture, trunk), found.ranking
     if ranking is not None:
         conventions = replace(conventions, max_detections=ranking.boxes.rows, best_class_only=ranking.best_class_only)
@@ -99,7 +100,7 @@ def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hin
     classes = labels.of_model(head.class_ids, model.metadata_props)
     own_list = ranking if selection.best_class_only == conventions.best_class_only else None
     claims = (*_claims(picture, reading), *conventions.claims(hints))
-    detector = Detector(family.title, spec, trunk, head, selection, classes)
+    detector = Detector(family.title, spec, trunk, decoding, selection, classes)
     return Lifted(detector, OnnxOriginal(picture, spec, head, own_list), claims, model)
 
 

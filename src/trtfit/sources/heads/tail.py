@@ -1,6 +1,6 @@
 """The part of a model behind its last learnt layers, which can be run on made-up numbers to see what it does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -52,11 +52,19 @@ class Tail:
         return [self.run([value]) for value in self.inputs]
 
     def run(self, stirred: Sequence[ir.Value], spread: float = _WILD) -> Values:
-        random, feeds = np.random.default_rng(0), {}
+        return self.given(self.noise(stirred, spread))
+
+    def noise(self, stirred: Sequence[ir.Value], spread: float = _WILD) -> Values:
+        """The same numbers each time."""
+        random = np.random.default_rng(0)
+        return {value: spread * random.standard_normal(static_shape(value) or (), np.float32) for value in stirred}
+
+    def given(self, data: Mapping[ir.Value, np.ndarray | float]) -> Values:
+        """The outputs when these layers give these numbers, and the others zeros."""
+        feeds = {}
         for value in self.inputs:
-            shape = static_shape(value) or ()
-            data = spread * random.standard_normal(shape, np.float32) if value in stirred else np.zeros(shape)
-            feeds[value.name or ""] = np.asarray(data, (value.dtype or ir.DataType.FLOAT).numpy())
+            dtype = (value.dtype or ir.DataType.FLOAT).numpy()
+            feeds[value.name or ""] = np.full(static_shape(value) or (), data.get(value, 0), dtype)
         return dict(zip(self.outputs, self._session(feeds), strict=True))
 
     @cached_property

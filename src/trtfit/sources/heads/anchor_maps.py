@@ -1,0 +1,89 @@
+"""YOLOv5's and v7's decoding, written anew from their last convolutions.
+
+Their exports copy the whole table of boxes and classes several times over, for each scale. This form turns it once.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ...graph.builder import Builder
+from ...graph.edit import static_shape
+from ...graph.evaluate import Session
+from .evidence import Evidence
+from .table_head import TableHead
+
+_SATURATING = 40.0  # its sigmoid is 1, and that of its negative 0
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class AnchorMapHead:
+    """The constants are [1, N, 2], in fractions of the input."""
+
+    table: TableHead  # what the export makes of the maps
+    tensors: list[ir.Value]  # each [1, anchors * (5 + classes), rows, columns], in the table's order
+    starts: np.ndarray  # a centre is start + span * sigmoid
+    spans: np.ndarray
+    largest: np.ndarray  # a size is largest * sigmoid**2
+
+    def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
+        width, tables = self.table.boxes.width, []
+        for value, like in zip(raw, self.tensors, strict=True):
+            anchors, cells = _layout(like, width)
+            turned = build.op("Transpose", build.reshape(value, 0, anchors, width, cells), perm=[0, 1, 3, 2])
+            tables.append(build.reshape(turned, 0, anchors * cells, width))
+        table = build.concat(tables, 1)
+        places, roots, objectness, classes = (
+            build.op("Sigmoid", build.slice(table, 2, *columns)) for columns in ((0, 2), (2, 4), (4, 5), (5, width))
+        )
+        centres = build.op("Add", build.op("Mul", places, self.spans), self.starts)
+        sizes = build.op("Mul", build.op("Mul", roots, roots), self.largest)
+        return build.corners(centres, sizes), build.op("Mul", classes, objectness)
+
+    def describe(self) -> dict[str, Any]:
+        return self.table.describe()
+
+
+def rewritten(found: Evidence, table: TableHead) -> AnchorMapHead | None:
+    """None unless it computes what the export's own decoding does."""
+    maps, width = found.tail.inputs, table.boxes.width
+    if not (found.one_table and table.objectness and len(table.class_ids) == width - 5):
+        return None
+    rows = [math.prod(_layout(value, width)) for value in maps]
+    if not all(rows) or sum(rows) != table.boxes.rows:
+        return None
+    at_rest = found.tail.at_rest[table.boxes.value]
+    first_rows = [table.boxes.of(run[table.boxes.value] != at_rest).argmax() for run in found.tail.one_at_a_time]
+    lowest, highest = (
+        table.boxes.of(found.tail.given(dict.fromkeys(maps, level))[table.boxes.value])[None]
+        / np.array(table.extent * 2, np.float32)
+        for level in (-_SATURATING, _SATURATING)
+    )
+    ordered = [maps[index] for index in np.argsort(first_rows)]
+    starts = lowest[..., :2].copy()
+    head = AnchorMapHead(table, ordered, starts, highest[..., :2] - starts, highest[..., 2:].copy())
+    return head if _agrees(head, found) else None
+
+
+def _layout(value: ir.Value, width: int) -> tuple[int, int]:
+    """Anchors and cells; zeros if it is no such map."""
+    shape = static_shape(value) or ()
+    if len(shape) != 4 or shape[0] != 1 or shape[1] % width or value.dtype != ir.DataType.FLOAT:
+        return 0, 0
+    return shape[1] // width, shape[2] * shape[3]
+
+
+def _agrees(head: AnchorMapHead, found: Evidence) -> bool:
+    raw = [ir.val(f"map{index}", ir.DataType.FLOAT, value.shape) for index, value in enumerate(head.tensors)]
+    graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="decoding")
+    graph.outputs.extend(head.decode(Builder(graph, ""), raw))
+    noise = found.tail.noise(found.tail.inputs)
+    feeds = {new.name or "": noise[value] for new, value in zip(raw, head.tensors, strict=True)}
+    ours = Session(ir.Model(graph, ir_version=8), threads=1)(feeds)
+    theirs = head.table.compute({value.name or "": data for value, data in found.tail.wild.items()})
+    return all(np.allclose(new[0], old, _ROUNDING, _ROUNDING) for new, old in zip(ours, theirs[:2], strict=True))
