@@ -1,4 +1,4 @@
-"""The leanest pipeline for a Darknet model, to weigh against trtfit's own.
+"""The leanest pipeline for a Darknet model or a YOLOv5, to weigh against trtfit's own.
 
 Its engine is the trunk alone, with the normalisation folded into the first convolution. One kernel decodes the raw
 tensors as they lie and lists the candidates, so nothing is transposed and no table of scores is written.
@@ -20,11 +20,12 @@ from trtfit.board.runtime.models import LoadedDetector
 
 class DecodeJob(Structure):
     _fields_ = [("select", kernels.SelectJob), ("raw", c_void_p * 3), ("constants", c_void_p)]
-    _fields_ += [(name, c_int * 3) for name in ("cells", "anchors", "first_box")]
+    _fields_ += [(name, c_int * 3) for name in ("cells", "anchors", "first_box")] + [("yolov5", c_int)]
 
 
 class Decoder(Selector):
-    def __init__(self, module, session, results, selection, classes, constants):
+    def __init__(self, module, session, results, selection, manifest, constants):
+        classes = len(manifest.classes.ids)
         self._boxes, self._constants = cuda.DeviceMemory(16 * len(constants)), cuda.DeviceMemory(constants.nbytes)
         session.stream.upload(self._constants.address, constants)
         shape = (1, len(constants), classes)
@@ -35,6 +36,7 @@ class Decoder(Selector):
         counts = np.multiply(cells, anchors)
         columns = map(tuple, (cells, anchors, np.cumsum(counts) - counts))
         self._decode_job = DecodeJob(self._job, tuple(map(session.address, raw)), self._constants.address, *columns)
+        self._decode_job.yolov5 = manifest.head["kind"] == "table"
         self._decode = module.kernel("decode_candidates")
         self._grid = math.ceil(counts.max() / kernels.THREADS), len(raw), 1
 
@@ -47,7 +49,7 @@ def load(plan, manifest, constants):
     class Fused(GpuPipeline):
         def _output_stage(self, module, manifest, variant, selection):
             results = Results(self._resizer, manifest.input, manifest.classes, selection.max_detections, 1)
-            return results, Decoder(module, self._session, results, selection, len(manifest.classes.ids), constants)
+            return results, Decoder(module, self._session, results, selection, manifest, constants)
 
     source = kernels.source() + Path(__file__).with_suffix(".cu").read_bytes()
     module = nvrtc.load_module(source, cuda.gpu(measure_free=False).capability, None)

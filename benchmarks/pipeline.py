@@ -31,7 +31,7 @@ from trtfit.board.preprocess import normalise, prepare
 
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared"))
 MODELS = ("ssdlite", "yolo-fastest", "yolov5n", "yolov4")
-OTHER_FORMS = ("efficient", "batched", "plain")
+OTHER_FORMS = {form: form + " NMS" for form in ("efficient", "batched", "plain")} | {"as-exported": "export's decode"}
 ROUNDS, CALLS = 5, 60
 FLOOR, ARRAY, BUFFER = "(a) floor", "(e) trtfit, array", "(e) trtfit, frame buffer"
 
@@ -70,7 +70,8 @@ def entrants(folder, engines, frames):
         else:
             found[name] = peer, frames
     for form in set(OTHER_FORMS) & set(engines):
-        found[f"{BUFFER}, {form} NMS"] = trtfit.load(folder / form, backend="tensorrt", precision="fp16"), buffers
+        other = trtfit.load(folder / form, backend="tensorrt", precision="fp16")
+        found[f"{BUFFER}, {OTHER_FORMS[form]}"] = other, buffers
     if "fused.onnx" in engines:
         fused = fused_decode.load(engines["fused.onnx"].read_bytes(), manifest, np.load(folder / "fused.npy"))
         found[f"{BUFFER}, fused decode"] = fused, buffers

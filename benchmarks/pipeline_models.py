@@ -4,17 +4,20 @@ import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 import trtfit
 from trtfit import rules, sources, targets
+from trtfit.board.manifest import FP32_PREFIX
 from trtfit.board.pictures import read_picture
+from trtfit.graph.builder import Builder
 from trtfit.graph.edit import copy
 from trtfit.lower.network import finish
 from trtfit.sources.darknet.head import DarknetHead, _constants
+from trtfit.sources.heads import anchor_maps
 from trtfit.sources.lifted import Hints
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,9 +44,11 @@ def prepare(work: Path, name: str) -> None:
     detector = sources.read(model, Hints(weights=weights)).detector
     if name == "yolov5n":
         write_for_trtutils(folder, detector.input.width)
+        with mock.patch.object(anchor_maps, "rewritten", return_value=None):
+            trtfit.convert(model, folder / "as-exported", target=TARGET, nms="none")
     trunk, _ = rules.repair(detector.trunk, targets.find(TARGET))
     finish(trunk)
-    if isinstance(detector.head, DarknetHead):
+    if isinstance(detector.head, DarknetHead | anchor_maps.AnchorMapHead):
         write_for_fused_decode(folder, copy(trunk), detector)
     ir.save(trunk, folder / "trunk.onnx")
 
@@ -64,18 +69,28 @@ def write_for_fused_decode(folder: Path, trunk: ir.Model, detector) -> None:
     for number, output in enumerate(trunk.graph.outputs):
         output.name = f"raw{number}"
     ir.save(trunk, folder / "fused.onnx")
-    constants = np.concatenate([np.hstack(_constants(scale)) for scale in detector.head.scales])
+    head = detector.head
+    if isinstance(head, DarknetHead):
+        constants = np.concatenate([np.hstack(_constants(scale)) for scale in head.scales])
+    else:
+        constants = np.concatenate([head.spans, head.starts, head.largest], axis=2)[0]
     np.save(folder / "fused.npy", constants.astype(np.float32))
 
 
 def write_for_trtutils(folder: Path, side: int) -> None:
-    """It wants EfficientNMS's four outputs and no others, with boxes in pixels."""
-    model = onnx.load(folder / "efficient/model.onnx")
-    del model.graph.output[4:]
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(side), "side"))
-    model.graph.node.append(onnx.helper.make_node("Mul", ["detection_boxes", "side"], ["pixels"]))
-    model.graph.output[1].name = "pixels"
-    onnx.save(model, folder / "trtutils.onnx")
+    """It wants EfficientNMS's four outputs and no others, with boxes in pixels.
+
+    As in the exports made for it, the plugin takes every class's score, which spares it the choice of each box's best.
+    """
+    model = ir.load(folder / "efficient/model.onnx")
+    graph, plugin = model.graph, model.graph.outputs[0].producer()
+    boxes, scores = graph.outputs[4:]
+    graph.outputs[:] = plugin.outputs
+    plugin.replace_input_with(0, Builder(graph, FP32_PREFIX).op("Mul", boxes, float(side)))
+    plugin.replace_input_with(1, scores)
+    graph.sort()
+    finish(model)
+    ir.save(model, folder / "trtutils.onnx")
 
 
 if __name__ == "__main__":
