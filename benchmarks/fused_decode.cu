@@ -7,7 +7,7 @@ struct DecodeJob {
     const float* raw[MOST_SCALES];  // each [anchors * (5 + classes), rows, columns], as the convolution wrote it
     const float2* constants;        // for each box: its centre's range, where that starts, and its anchor
     int cells[MOST_SCALES], anchors[MOST_SCALES], first_box[MOST_SCALES];
-    int yolov5;  // boxes are listed anchor by anchor, and sizes are squares
+    int yolov5;  // sizes are squares, not exponentials
 };
 
 __device__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(NMS_THREADS) decode_candidates(Deco
     const float objectness = sigmoid(raw[4 * cells]);
     if (!(objectness > job.select.score_threshold)) return;
 
-    const unsigned box = job.first_box[scale] + (job.yolov5 ? thread : cell * job.anchors[scale] + anchor);
+    const unsigned box = job.first_box[scale] + cell * job.anchors[scale] + anchor;
     const float2 span = job.constants[3 * box], start = job.constants[3 * box + 1], size = job.constants[3 * box + 2];
     const float x = sigmoid(raw[0]) * span.x + start.x, y = sigmoid(raw[cells]) * span.y + start.y;
     const float across = growth(raw[2 * cells], job.yolov5) * size.x / 2;

@@ -55,6 +55,9 @@ def lift(export, **hints):
 def assert_read_as_meant(lifted, export, tolerance=compare.SAME):
     planes = prepare(lifted.detector.input, PICTURE)
     meant = export.meaning(normalise(lifted.detector.input, planes))
+    order = lifted.original.order
+    assert sorted(np.arange(len(meant[0]))[order]) == list(range(len(meant[0])))
+    meant = meant[0][order], meant[1][order]
     (original,) = lifted.original.answer([PICTURE])
     network, _ = lower_network(lifted.detector, find("jetpack-4.4"), Batch())
     boxes, scores = Session(network)({"picture": planes[None]})

@@ -1,19 +1,18 @@
 """The graph from pixels to boxes and scores: the `none` form, and the start of every other."""
 
-import numpy as np
 import onnx_ir as ir
 
 from .. import rules
 from ..board.manifest import FP32_PREFIX, Batch, Repair
-from ..board.spec import InputSpec
 from ..detector import Detector
 from ..graph import nodes
-from ..graph.builder import Builder, integers
+from ..graph.builder import Builder
 from ..graph.edit import copy, expose, tidy
 from ..graph.evaluate import NEWEST_IR_VERSION
 from ..graph.saving import ir_version
 from ..targets import Target
 from .batch import rebatch
+from .normalisation import normalise
 
 FLOAT = ir.DataType.FLOAT
 
@@ -33,7 +32,7 @@ def lower_network(
     trunk_nodes = set(graph)
 
     picture = expose(graph, ir.Value(), "picture", FLOAT, [axis, 3, spec.height, spec.width])
-    graph.inputs[0].replace_all_uses_with(_normalise(Builder(graph, "input/"), picture, spec))
+    normalise(Builder(graph, "input/"), picture, graph.inputs[0], spec)
     graph.inputs[0] = picture
 
     build = Builder(graph, FP32_PREFIX + "decode/")
@@ -65,12 +64,3 @@ def finish(model: ir.Model) -> None:
         del model.opset_imports[domain]
     model.ir_version = min(ir_version(model.opset_imports[""]), NEWEST_IR_VERSION)
     model.producer_name = "trtfit"
-
-
-def _normalise(build: Builder, picture: ir.Value, spec: InputSpec) -> ir.Value:
-    if spec.channels == "bgr":
-        picture = build.op("Gather", picture, integers(2, 1, 0), axis=1)
-    for op_type, values, neutral in (("Mul", spec.scale, 1), ("Add", spec.offset, 0)):
-        if any(value != neutral for value in values):
-            picture = build.op(op_type, picture, np.array(values, np.float32).reshape(1, 3, 1, 1))
-    return picture

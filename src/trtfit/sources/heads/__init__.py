@@ -91,7 +91,8 @@ def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hin
     family, head, found = reading
     for node in found.tail.nodes:  # FP16 counts whole pixels only up to 2048, and INT8 would flatten the scores
         node.name = FP32_PREFIX + (node.name or node.outputs[0].name or "")
-    decoding = anchor_maps.rewritten(found, head) or head
+    shorter = anchor_maps.rewritten(found, head)
+    decoding, order = (shorter, shorter.order) if shorter else (head, slice(None))
     trunk = cut(found.model, list(found.model.graph.inputs), decoding.tensors)
     conventions, ranking = pixels.as_stated(family.conventions, picture, trunk), found.ranking
     if ranking is not None:
@@ -101,7 +102,7 @@ def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hin
     own_list = ranking if selection.best_class_only == conventions.best_class_only else None
     claims = (*_claims(picture, reading), *conventions.claims(hints))
     detector = Detector(family.title, spec, trunk, decoding, selection, classes)
-    return Lifted(detector, OnnxOriginal(picture, spec, head, own_list), claims, model)
+    return Lifted(detector, OnnxOriginal(picture, spec, head, own_list, order), claims, model)
 
 
 def _claims(picture: PictureInput, reading: Reading) -> list[Claim]:

@@ -1,6 +1,7 @@
 """YOLOv5's and v7's decoding, written anew from their last convolutions.
 
-Their exports copy the whole table of boxes and classes several times over, for each scale. This form turns it once.
+Their exports copy the whole table of boxes and classes several times over. Listed cell by cell, not anchor by anchor,
+it takes one transposition.
 """
 
 import math
@@ -27,16 +28,17 @@ class AnchorMapHead:
 
     table: TableHead  # what the export makes of the maps
     tensors: list[ir.Value]  # each [1, anchors * (5 + classes), rows, columns], in the table's order
+    order: np.ndarray  # [N]: each box's row in the table
     starts: np.ndarray  # a centre is start + span * sigmoid
     spans: np.ndarray
     largest: np.ndarray  # a size is largest * sigmoid**2
 
     def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        width, tables = self.table.boxes.width, []
-        for value, like in zip(raw, self.tensors, strict=True):
-            anchors, cells = _layout(like, width)
-            turned = build.op("Transpose", build.reshape(value, 0, anchors, width, cells), perm=[0, 1, 3, 2])
-            tables.append(build.reshape(turned, 0, anchors * cells, width))
+        width = self.table.boxes.width
+        tables = [
+            build.reshape(build.op("Transpose", value, perm=[0, 2, 3, 1]), 0, math.prod(_layout(like, width)), width)
+            for value, like in zip(raw, self.tensors, strict=True)
+        ]
         table = build.concat(tables, 1)
         places, roots, objectness, classes = (
             build.op("Sigmoid", build.slice(table, 2, *columns)) for columns in ((0, 2), (2, 4), (4, 5), (5, width))
@@ -59,14 +61,15 @@ def rewritten(found: Evidence, table: TableHead) -> AnchorMapHead | None:
         return None
     at_rest = found.tail.at_rest[table.boxes.value]
     first_rows = [table.boxes.of(run[table.boxes.value] != at_rest).argmax() for run in found.tail.one_at_a_time]
+    ordered = [maps[index] for index in np.argsort(first_rows)]
+    order = _cell_by_cell([_layout(value, width) for value in ordered])
     lowest, highest = (
-        table.boxes.of(found.tail.given(dict.fromkeys(maps, level))[table.boxes.value])[None]
+        table.boxes.of(found.tail.given(dict.fromkeys(maps, level))[table.boxes.value])[None, order]
         / np.array(table.extent * 2, np.float32)
         for level in (-_SATURATING, _SATURATING)
     )
-    ordered = [maps[index] for index in np.argsort(first_rows)]
     starts = lowest[..., :2].copy()
-    head = AnchorMapHead(table, ordered, starts, highest[..., :2] - starts, highest[..., 2:].copy())
+    head = AnchorMapHead(table, ordered, order, starts, highest[..., :2] - starts, highest[..., 2:].copy())
     return head if _agrees(head, found) else None
 
 
@@ -78,6 +81,13 @@ def _layout(value: ir.Value, width: int) -> tuple[int, int]:
     return shape[1] // width, shape[2] * shape[3]
 
 
+def _cell_by_cell(layouts: Sequence[tuple[int, int]]) -> np.ndarray:
+    order: list[int] = []
+    for anchors, cells in layouts:
+        order += (len(order) + np.arange(anchors * cells).reshape(anchors, cells).T).ravel().tolist()
+    return np.array(order)
+
+
 def _agrees(head: AnchorMapHead, found: Evidence) -> bool:
     raw = [ir.val(f"map{index}", ir.DataType.FLOAT, value.shape) for index, value in enumerate(head.tensors)]
     graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="decoding")
@@ -86,4 +96,6 @@ def _agrees(head: AnchorMapHead, found: Evidence) -> bool:
     feeds = {new.name or "": noise[value] for new, value in zip(raw, head.tensors, strict=True)}
     ours = Session(ir.Model(graph, ir_version=8), threads=1)(feeds)
     theirs = head.table.compute({value.name or "": data for value, data in found.tail.wild.items()})
-    return all(np.allclose(new[0], old, _ROUNDING, _ROUNDING) for new, old in zip(ours, theirs[:2], strict=True))
+    return all(
+        np.allclose(new[0], old[head.order], _ROUNDING, _ROUNDING) for new, old in zip(ours, theirs[:2], strict=True)
+    )

@@ -23,6 +23,7 @@ class OnnxOriginal:
     spec: InputSpec
     head: TableHead
     ranking: Ranking | None
+    order: np.ndarray | slice  # its rows, as the lifted head lists them
     runtime = "ONNX Runtime"
     picture_size = None
 
@@ -35,7 +36,8 @@ class OnnxOriginal:
         for picture in pictures:
             results = session(self.picture.feeds(normalise(self.spec, prepare(self.spec, picture))))
             tensors = dict(zip(session.outputs, results, strict=True))
-            answers.append(self.head.compute(tensors)._replace(chosen=self._listed(tensors)))
+            boxes, scores, _ = self.head.compute(tensors)
+            answers.append(Answer(boxes[self.order], scores[self.order], self._listed(tensors)))
         return answers
 
     def _listed(self, tensors: Mapping[str, np.ndarray]) -> Chosen | None:
