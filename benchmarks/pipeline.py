@@ -57,7 +57,7 @@ def entrants(folder, engines, frames):
         BUFFER: (detector, buffers),
     }
     peers = {"(b) OpenCV + Polygraphy": partial(contestants.WithPolygraphy, plan, manifest)}
-    for kind in ("cuda", "trt") if "trtutils.onnx" in engines else ():
+    for kind in ("cpu", "cuda", "trt") if "trtutils.onnx" in engines else ():
         peers[f"(d) trtutils, {kind} preprocessor"] = partial(
             contestants.with_trtutils, engines["trtutils.onnx"], manifest, kind
         )
