@@ -64,13 +64,16 @@ def test_any_threshold_works_on_a_graph_with_its_own_nms(load, threshold):
     assert threshold < min(one.score for some in found for one in some) < threshold + 0.39
 
 
-def test_a_frame_costs_one_launch_and_one_wait(load):
+@pytest.mark.parametrize("integrated", [True, False])
+def test_a_frame_costs_one_launch_and_one_wait(load, monkeypatch, integrated):
+    monkeypatch.setattr(cuda, "integrated", lambda: integrated)
+    expected = ["MemcpyAsync"] * (not integrated) + ["GraphLaunch", "StreamSynchronize"]
     detector = load()
-    for frame in (detector.frame_buffer(9, 7), pictures(1)[0]):
+    for frame in (detector.frame_buffer(9, 7), np.zeros((7, 9, 3), np.uint8)):
         detector(frame)
         del cuda.driver().calls[:]
         detector(frame)
-        assert [call for call in cuda.driver().calls if "Ctx" not in call] == ["GraphLaunch", "StreamSynchronize"]
+        assert [call for call in cuda.driver().calls if "Ctx" not in call] == expected
 
 
 @pytest.mark.parametrize("batch", BATCHES)

@@ -40,6 +40,7 @@ def resized(module, spec, pictures):
     planes = cuda.DeviceMemory(4 * int(np.prod(shape)))
     resizer = Resizer(module, stream, spec, planes.address, len(pictures))
     resizer.take(pictures, len(pictures))
+    resizer.send()
     resizer.enqueue(len(pictures))
     return stream.download(planes.address, shape, np.float32)
 
@@ -54,12 +55,31 @@ def test_resize_equals_numpy_bit_for_bit(module, interpolation, sampling):
         np.testing.assert_array_equal(resized(module, spec, pictures), [prepare(spec, one) for one in pictures])
 
 
+@pytest.mark.parametrize("integrated", [False, True])
 @pytest.mark.parametrize("memory", [np.array, pinned])
-def test_resize_reads_every_kind_of_view(module, memory):
+def test_resize_reads_every_kind_of_view(module, monkeypatch, memory, integrated):
+    monkeypatch.setattr(cuda, "integrated", lambda: integrated)
     frame, bgra = memory(noise(41, 67)), memory(noise(9, 33, 4))
     views = [frame[..., ::-1], frame[3:30, 5:61], frame[::-1, ::-2], frame.transpose(1, 0, 2), bgra[..., 2::-1]]
+    views += [frame[2:12], frame[30:, :, ::-1], frame[:9, :, ::-1][::-1]]  # few enough rows to be sent whole
     views += [memory(noise(3, 30, 50)).transpose(1, 2, 0)] + [frame[:, start:] for start in range(1, 17)]
     np.testing.assert_array_equal(resized(module, SPEC, views), [prepare(SPEC, view) for view in views])
+
+
+@pytest.mark.parametrize("integrated, height, sent", [(False, 14, True), (False, 200, False), (True, 14, False)])
+def test_a_frame_is_sent_whole_only_where_that_saves_crossing_a_bus(module, monkeypatch, integrated, height, sent):
+    monkeypatch.setattr(cuda, "integrated", lambda: integrated)
+    stream, planes, frame = cuda.Stream(), cuda.DeviceMemory(4 * 3 * 12 * 20), pinned(noise(height, 30))
+    resizer, copies = Resizer(module, stream, SPEC, planes.address, 1), []
+    for shade in (0, 77):  # the same buffer, filled anew
+        frame[:] = shade
+        resizer.take([frame], 1)
+        with monkeypatch.context() as spy:
+            spy.setattr(stream, "copy", lambda *ends: copies.append(cuda.Stream.copy(stream, *ends)))
+            resizer.send()
+        resizer.enqueue(1)
+        np.testing.assert_allclose(stream.download(planes.address, (3, 12, 20), np.float32), shade, atol=1e-3)
+    assert len(copies) == 2 * sent
 
 
 @pytest.mark.parametrize("width", [1280, 3840, 4090, 4091, 5000])
@@ -130,7 +150,11 @@ def test_nms_counts_a_class_across_many_groups(module):
     assert check_nms(module, [scene("scattered", 0, 400, 2)], Selection(0.0, 0.9, 600, 270)) > 300
 
 
-@pytest.mark.parametrize("count", [1, 2, 31, 32, 33, 513, 4096, 4097])
+def test_nms_is_held_to_more_detections_than_shared_memory_takes(module):
+    assert check_nms(module, [scene("scattered", 0, 2500, 1)], Selection(0.0, 0.4, 2000, 2000)) > 600
+
+
+@pytest.mark.parametrize("count", [1, 2, 31, 32, 33, 257, 2048, 2049])
 def test_nms_takes_counts_on_both_sides_of_its_group_and_shared_memory_sizes(module, count):
     assert check_nms(module, [scene("scattered", 1, count, 1)], Selection(0.0, 0.1, 300, 300))
 

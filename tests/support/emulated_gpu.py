@@ -112,6 +112,12 @@ class Driver:
     def CtxPopCurrent(self, context):
         self._thread.depth -= 1
 
+    def CtxGetDevice(self, result):
+        result.value = 0
+
+    def DeviceGetAttribute(self, result, attribute, device):
+        result.value = 0
+
     def MemAlloc(self, result, size, flags=0):
         memory = np.full(size + 256, 0xCD, np.uint8)  # new memory is not zero
         result.value = memory.ctypes.data + -memory.ctypes.data % 256

@@ -91,6 +91,11 @@ class Current:
         driver().cuCtxPopCurrent_v2(byref(c_void_p()))
 
 
+def integrated() -> bool:
+    """Whether the GPU shares the host's memory, as a Jetson's does."""
+    return bool(_result(c_int, "cuDeviceGetAttribute", _INTEGRATED, _result(c_int, "cuCtxGetDevice")).value)
+
+
 class _Owned:
     """A driver object that is released with its last reference."""
 

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from itertools import compress, repeat, starmap
 from typing import List
 
 import numpy as np
@@ -11,33 +12,32 @@ from ..spec import Classes, Detection, InputSpec, Selection
 from . import kernels
 from .gpu_resize import Resizer
 
-_FOUND = struct.Struct("<5fi")
-_COUNT = struct.Struct("<i")
+_BOX = struct.Struct("4f8x")  # of a Found
+_WORDS, _SCORE, _COLUMN = 6, 4, 5  # a Found's size, and its other fields' places, in words of four bytes
+_KIND = repeat(Detection)
 
 
 class Results:
     """Room for each picture's detections."""
 
     def __init__(self, resizer: Resizer, spec: InputSpec, classes: Classes, capacity: int, batch: int) -> None:
-        self._classes = classes
-        self._item_bytes = (capacity + 1) * _FOUND.size
-        self._memory = cuda.PinnedMemory(batch * self._item_bytes)
-        self._bytes = np.asarray(self._memory).data
+        self._id_of, self._name_of = list(classes.ids).__getitem__, list(classes.names).__getitem__
+        self._item_words = (capacity + 1) * _WORDS
+        self._memory = cuda.PinnedMemory(4 * batch * self._item_words)
+        self._floats, self._integers = (np.asarray(self._memory).view(kind).data for kind in (np.float32, np.int32))
         self.report = kernels.Report(
             self._memory.address, resizer.geometries.address, resizer.geometry_bytes, spec.width, spec.height, capacity
         )
 
     def read(self, item: int) -> List[Detection]:
-        start = item * self._item_bytes
-        (count,) = _COUNT.unpack_from(self._bytes, start)
-        start += _FOUND.size
-        ids, names = self._classes
-        new = tuple.__new__  # twice as fast as calling Detection
-        return [
-            new(Detection, ((x1, y1, x2, y2), score, ids[column], names[column]))
-            for x1, y1, x2, y2, score, column in _FOUND.iter_unpack(self._bytes[start : start + count * _FOUND.size])
-            if x2 > x1 and y2 > y1
-        ]
+        """Without a loop in Python, which would take twice as long on a crowded picture."""
+        start = item * self._item_words + _WORDS
+        stop = start + self._integers[start - _WORDS] * _WORDS
+        scores = self._floats[start + _SCORE : stop : _WORDS].tolist()
+        columns = self._integers[start + _COLUMN : stop : _WORDS].tolist()
+        boxes = _BOX.iter_unpack(self._floats[start:stop])
+        fields = zip(boxes, scores, map(self._id_of, columns), map(self._name_of, columns))
+        return list(starmap(tuple.__new__, zip(_KIND, compress(fields, scores))))
 
 
 class Selector:

@@ -109,6 +109,8 @@ class GpuPipeline(Pipeline):
         return borrowed
 
     def _run(self, stages: Tuple[str, ...]) -> None:
+        if "resize" in stages:
+            self._resizer.send()
         if stages not in self._graphs:
             self._graphs[stages] = self._stream.capture(lambda: self._enqueue(stages))
             if self._graphs[stages] is None and stages == _STAGES:

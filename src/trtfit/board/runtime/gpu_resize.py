@@ -14,11 +14,13 @@ from . import copying, frames, kernels
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
 _TAP = np.dtype([("index", "<i4"), ("weight", "<f4")])
+_SEND_UP_TO = 1.0  # a frame is sent over the bus whole if it has at most this many rows for each that the kernel reads
 
 
 class _Geometry(NamedTuple):
     table: np.ndarray  # a Geometry and its Taps
     rows: Optional[np.ndarray]  # the only rows that the table expects to find, one after another
+    row_reads: int  # a row that two new rows blend is read twice
 
 
 class _Slot:
@@ -29,6 +31,8 @@ class _Slot:
         self.geometry: Optional[_Geometry] = None
         self.staging: Optional[cuda.PinnedMemory] = None
         self.staged = np.empty(0, np.uint8)
+        self.landing: Optional[cuda.DeviceMemory] = None
+        self.transfer: Optional[Tuple[int, int, int]] = None  # to, from and size
 
 
 class Resizer:
@@ -37,6 +41,7 @@ class Resizer:
         tap_count = len(taps(spec, 1, 1))
         self._kernel = module.kernel("resize_{}_taps".format(tap_count))
         self._slots = [_Slot() for _ in range(batch)]
+        self._has_bus = not cuda.integrated()
         copying.helpers()  # now, so that no frame waits for the compiler
         self._written = cuda.Event()
         self._frames = cuda.PinnedMemory(batch * _FRAME.size)
@@ -66,13 +71,20 @@ class Resizer:
         for item in range(len(pictures), batch):
             if self._slots[item].geometry:  # an empty geometry reads nothing, and gives a picture of padding
                 self._stream.upload(self._geometry_address(item), np.zeros(_GEOMETRY.size, np.uint8))
-                self._slots[item].picture = self._slots[item].geometry = None
+                self._slots[item].picture = self._slots[item].geometry = self._slots[item].transfer = None
         return borrowed
+
+    def send(self) -> None:
+        """Comes before each run. It cannot be recorded with it, since the frames lie elsewhere each time."""
+        for slot in self._slots:
+            if slot.transfer:
+                self._stream.copy(*slot.transfer)
 
     def enqueue(self, batch: int) -> None:
         self._stream.launch(self._kernel, (self._spec.height, batch, 1), kernels.THREADS, self._job)
 
     def _take(self, item: int, slot: _Slot, picture: Any) -> None:
+        slot.picture = slot.transfer = None
         if frames.on_gpu(picture):
             held = frames.gpu_frame(picture, self._stream.address)
             if held.stream:
@@ -88,6 +100,10 @@ class Resizer:
                 geometry = _geometry(self._spec, frame.shape[1], frame.shape[0], False)
             else:
                 (address, strides, geometry), borrowed = self._stage(slot, frame), None
+            height, width, _ = frame.shape if pinned else slot.staged.shape
+            whole_rows = strides[0] == 3 * width and strides[1] == 3 and abs(strides[2]) == 1
+            if self._has_bus and whole_rows and height <= _SEND_UP_TO * geometry.row_reads:
+                address = _plan_transfer(slot, address, height * strides[0], strides[2] < 0)
         if geometry is not slot.geometry:
             self._stream.upload(self._geometry_address(item), geometry.table)
         _FRAME.pack_into(self._frame_bytes, item * _FRAME.size, address, *strides)
@@ -113,6 +129,14 @@ class Resizer:
         return self.geometries.address + item * self.geometry_bytes
 
 
+def _plan_transfer(slot: _Slot, address: int, size: int, backwards: bool) -> int:
+    """Where the frame will lie in the GPU's memory."""
+    if slot.landing is None or slot.landing.size < size:
+        slot.landing = cuda.DeviceMemory(size)
+    slot.transfer = slot.landing.address, address - 2 * backwards, size
+    return slot.landing.address + 2 * backwards
+
+
 def _pinned_owner(frame: np.ndarray) -> Optional[cuda.PinnedMemory]:
     owner: Any = frame.base
     while isinstance(owner, np.ndarray):
@@ -130,7 +154,8 @@ def _geometry(spec: InputSpec, width: int, height: int, pack_rows: bool) -> _Geo
         down["index"] = packed.reshape(down.shape)
     header = _GEOMETRY.pack(*placed, width, height, width / placed.width, height / placed.height)
     table = np.frombuffer(header + across.tobytes() + down.tobytes(), np.uint8)
-    return _Geometry(table, rows.astype(np.intp) if pack_rows else None)
+    row_reads = placed.height + np.count_nonzero(np.diff(down["index"], axis=1))
+    return _Geometry(table, rows.astype(np.intp) if pack_rows else None, int(row_reads))
 
 
 def _tap_table(spec: InputSpec, size: int, new_size: int) -> np.ndarray:

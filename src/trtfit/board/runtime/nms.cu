@@ -4,7 +4,8 @@
 #define NMS_THREADS 256
 #define NMS_WARPS (NMS_THREADS / 32)
 #define SCORES_PER_THREAD 4
-#define NEAR_KEYS 4096  // up to this many candidates are sorted in shared memory, and more where they lie
+#define NEAR_KEYS 2048  // up to this many candidates are sorted in shared memory, and more where they lie
+#define NEAR_KEPT 512   // this many detections are at hand there too, and further ones are looked up
 
 // A candidate: its score above the complement of its place among all scores. The largest is the best.
 typedef unsigned long long Key;
@@ -53,6 +54,7 @@ __device__ float smaller(float a, float b) { return a < b || a != a ? a : b; }
 __device__ float area(float4 box) { return larger(box.z - box.x, 0) * larger(box.w - box.y, 0); }
 
 __device__ float iou(float4 a, float4 b) {
+    if (!(a.x < b.z && b.x < a.z && a.y < b.w && b.y < a.w)) return 0;  // most pairs, at a fraction of the cost
     const float shared =
         larger(smaller(a.z, b.z) - larger(a.x, b.x), 0) * larger(smaller(a.w, b.w) - larger(a.y, b.y), 0);
     return shared > 0 ? shared / larger(area(a) + area(b) - shared, 1e-30f) : 0;
@@ -66,14 +68,16 @@ __device__ Geometry geometry_of(const Report& report, int item) {
     return *(const Geometry*)(report.geometries + (long long)item * report.geometry_bytes);
 }
 
-// Boxes that lie outside the picture come out empty, and the host drops them.
+// Boxes that lie outside the picture come out empty. They get a score of 0, for which the host drops them.
 __device__ void write_found(const Report& report, const Geometry& at, Found* to, float4 box, float score, int column) {
+    const float x1 = to_picture(box.x, report.width, at.left, at.scale_x, at.picture_width);
+    const float y1 = to_picture(box.y, report.height, at.top, at.scale_y, at.picture_height);
+    const float x2 = to_picture(box.z, report.width, at.left, at.scale_x, at.picture_width);
+    const float y2 = to_picture(box.w, report.height, at.top, at.scale_y, at.picture_height);
     float2* pairs = (float2*)to;  // fewer, wider writes across the bus
-    pairs[0] = make_float2(to_picture(box.x, report.width, at.left, at.scale_x, at.picture_width),
-                           to_picture(box.y, report.height, at.top, at.scale_y, at.picture_height));
-    pairs[1] = make_float2(to_picture(box.z, report.width, at.left, at.scale_x, at.picture_width),
-                           to_picture(box.w, report.height, at.top, at.scale_y, at.picture_height));
-    pairs[2] = make_float2(score, __int_as_float(column));
+    pairs[0] = make_float2(x1, y1);
+    pairs[1] = make_float2(x2, y2);
+    pairs[2] = x2 > x1 && y2 > y1 ? make_float2(score, __int_as_float(column)) : make_float2(0, 0);
 }
 
 // Lists the scores above the threshold, in any order. The grid's y is the picture.
@@ -158,6 +162,7 @@ __device__ unsigned settle(bool present, const Rivals& rivals, int max_per_class
 // and the warps share out its rivals. Survivors move to the front of `keys`.
 extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job) {
     __shared__ Key near_keys[NEAR_KEYS];
+    __shared__ Candidate coming[NMS_THREADS], near_kept[NEAR_KEPT];
     __shared__ Rivals shares[NMS_WARPS][32];
     const int item = blockIdx.x, warp = threadIdx.x / 32, lane = threadIdx.x % 32, capacity = job.report.capacity;
     const float4* boxes = job.boxes + (long long)item * job.box_count;
@@ -175,17 +180,22 @@ extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job
 
     int kept = 0;
     for (int first = 0; first < count && kept < capacity; first += 32) {
+        if (first % NMS_THREADS == 0) {
+            coming[threadIdx.x] = unpack(keys[min(first + (int)threadIdx.x, count - 1)], boxes, job.classes);
+            __syncthreads();
+        }
+        const Candidate* group = coming + first % NMS_THREADS;
+        const Candidate mine = group[lane];
         const int place = min(first + lane, count - 1);
         const Key key = keys[place];
-        const Candidate mine = unpack(key, boxes, job.classes);
         Rivals rivals = {};
         for (int at = warp; at < kept; at += NMS_WARPS) {
-            const Candidate other = unpack(keys[at], boxes, job.classes);
+            const Candidate other = at < NEAR_KEPT ? near_kept[at] : unpack(keys[at], boxes, job.classes);
             rivals.kept_suppressors += suppresses(other, mine, job);
             rivals.kept_classmates += other.column == mine.column;
         }
         for (int at = warp; first + at < place; at += NMS_WARPS) {
-            const Candidate other = unpack(keys[first + at], boxes, job.classes);
+            const Candidate other = group[at];
             rivals.suppressors |= (unsigned)suppresses(other, mine, job) << at;
             rivals.classmates |= (unsigned)(other.column == mine.column) << at;
         }
@@ -200,6 +210,7 @@ extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job
         const int rank = kept + __popc(survivors & ((1u << lane) - 1));
         if (warp == 0 && (survivors >> lane & 1) && rank < capacity) {
             keys[rank] = key;
+            if (rank < NEAR_KEPT) near_kept[rank] = mine;
             write_found(job.report, geometry, found + 1 + rank, mine.box, __uint_as_float(key >> 32), mine.column);
         }
         kept = min(kept + __popc(survivors), capacity);
