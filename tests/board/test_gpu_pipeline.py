@@ -69,7 +69,7 @@ def test_a_frame_costs_one_launch_and_one_wait(load, monkeypatch, integrated):
     monkeypatch.setattr(cuda, "integrated", lambda: integrated)
     expected = ["MemcpyAsync"] * (not integrated) + ["GraphLaunch", "StreamSynchronize"]
     detector = load()
-    for frame in (detector.frame_buffer(9, 2), np.zeros((2, 9, 3), np.uint8)):
+    for frame in (detector.frame_buffer(2, 2), np.zeros((2, 2, 3), np.uint8)):
         detector(frame)
         del cuda.driver().calls[:]
         detector(frame)

@@ -14,7 +14,7 @@ from . import copying, frames, kernels
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
 _TAP = np.dtype([("index", "<i4"), ("weight", "<f4")])
-_SEND_UP_TO = 1.0  # a frame is sent over the bus whole if it has at most this many rows for each that the kernel reads
+_SEND_UP_TO = 0.9  # a frame is sent over the bus whole if it has at most this many rows for each that the kernel reads
 
 
 class _Geometry(NamedTuple):
