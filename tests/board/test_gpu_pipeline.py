@@ -64,6 +64,16 @@ def test_any_threshold_works_on_a_graph_with_its_own_nms(load, threshold):
     assert threshold < min(one.score for some in found for one in some) < threshold + 0.39
 
 
+@pytest.mark.parametrize("batch", BATCHES)
+def test_frames_of_an_earlier_larger_batch_are_not_sent_again(load, batch):
+    detector, frames = load(batch=batch), pictures(batch.max, size=(2, 2))
+    detector.batch(frames)
+    detector(frames[0])
+    del cuda.driver().calls[:]
+    detector(frames[0])
+    assert cuda.driver().calls.count("MemcpyAsync") == 1
+
+
 @pytest.mark.parametrize("integrated", [True, False])
 def test_a_frame_costs_one_launch_and_one_wait(load, monkeypatch, integrated):
     monkeypatch.setattr(cuda, "integrated", lambda: integrated)

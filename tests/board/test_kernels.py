@@ -40,7 +40,7 @@ def resized(module, spec, pictures):
     planes = cuda.DeviceMemory(4 * int(np.prod(shape)))
     resizer = Resizer(module, stream, spec, planes.address, len(pictures))
     resizer.take(pictures, len(pictures))
-    resizer.send()
+    resizer.send(len(pictures))
     resizer.enqueue(len(pictures))
     return stream.download(planes.address, shape, np.float32)
 
@@ -76,7 +76,7 @@ def test_a_frame_is_sent_whole_only_where_that_saves_crossing_a_bus(module, monk
         resizer.take([frame], 1)
         with monkeypatch.context() as spy:
             spy.setattr(stream, "copy", lambda *ends: copies.append(cuda.Stream.copy(stream, *ends)))
-            resizer.send()
+            resizer.send(1)
         resizer.enqueue(1)
         np.testing.assert_allclose(stream.download(planes.address, (3, 12, 20), np.float32), shade, atol=1e-3)
     assert len(copies) == 2 * sent

@@ -110,7 +110,7 @@ class GpuPipeline(Pipeline):
 
     def _run(self, stages: Tuple[str, ...]) -> None:
         if "resize" in stages:
-            self._resizer.send()
+            self._resizer.send(self._size)
         if stages not in self._graphs:
             self._graphs[stages] = self._stream.capture(lambda: self._enqueue(stages))
             if self._graphs[stages] is None and stages == _STAGES:

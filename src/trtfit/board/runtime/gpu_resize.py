@@ -14,7 +14,7 @@ from . import copying, frames, kernels
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
 _TAP = np.dtype([("index", "<i4"), ("weight", "<f4")])
-_SEND_UP_TO = 0.9  # a frame is sent over the bus whole if it has at most this many rows for each that the kernel reads
+_SEND_UP_TO = 0.9  # rows, for each that the kernel would read: beyond it, sending a frame whole takes longer
 
 
 class _Geometry(NamedTuple):
@@ -74,9 +74,9 @@ class Resizer:
                 self._slots[item].picture = self._slots[item].geometry = self._slots[item].transfer = None
         return borrowed
 
-    def send(self) -> None:
+    def send(self, batch: int) -> None:
         """Comes before each run. It cannot be recorded with it, since the frames lie elsewhere each time."""
-        for slot in self._slots:
+        for slot in self._slots[:batch]:
             if slot.transfer:
                 self._stream.copy(*slot.transfer)
 

@@ -94,8 +94,7 @@ def _agrees(head: AnchorMapHead, found: Evidence) -> bool:
     graph.outputs.extend(head.decode(Builder(graph, ""), raw))
     noise = found.tail.noise(found.tail.inputs)
     feeds = {new.name or "": noise[value] for new, value in zip(raw, head.tensors, strict=True)}
-    ours = Session(ir.Model(graph, ir_version=8), threads=1)(feeds)
+    boxes, scores = Session(ir.Model(graph, ir_version=8), threads=1)(feeds)
     theirs = head.table.compute({value.name or "": data for value, data in found.tail.wild.items()})
-    return all(
-        np.allclose(new[0], old[head.order], _ROUNDING, _ROUNDING) for new, old in zip(ours, theirs[:2], strict=True)
-    )
+    pairs = (boxes, theirs.boxes), (scores, theirs.scores)
+    return all(np.allclose(new[0], old[head.order], _ROUNDING, _ROUNDING) for new, old in pairs)
