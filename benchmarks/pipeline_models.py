@@ -16,6 +16,7 @@ from trtfit.board.pictures import read_picture
 from trtfit.graph.builder import Builder
 from trtfit.graph.edit import copy
 from trtfit.lower.network import finish
+from trtfit.lower.normalisation import normalise
 from trtfit.sources.darknet.head import DarknetHead, _constants
 from trtfit.sources.heads import anchor_maps
 from trtfit.sources.lifted import Hints
@@ -62,10 +63,11 @@ def generate_weights(cfg: Path, folder: Path) -> str:
 
 
 def write_for_fused_decode(folder: Path, trunk: ir.Model, detector) -> None:
-    (first,) = trunk.graph.inputs[0].consumers()
-    weights = first.inputs[1]
-    weights.const_value = ir.tensor(weights.const_value.numpy() * np.float32(detector.input.scale[0]))
-    trunk.graph.inputs[0].name = "picture"
+    source = trunk.graph.inputs[0]
+    picture = ir.val("picture", source.dtype, source.shape)
+    normalise(Builder(trunk.graph, "input/"), picture, source, detector.input)
+    trunk.graph.inputs[0] = picture
+    finish(trunk)
     for number, output in enumerate(trunk.graph.outputs):
         output.name = f"raw{number}"
     ir.save(trunk, folder / "fused.onnx")

@@ -1,6 +1,6 @@
 """The small description that every source is lifted into, and that every target is lowered from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ import onnx_ir as ir
 from .board.nms import Chosen
 from .board.spec import Classes, InputSpec, Selection
 from .graph.builder import Builder
+from .graph.evaluate import Session
 
 MAX_SIDE = 8192
 MAX_BATCH = 256
@@ -26,6 +27,15 @@ class Head(Protocol):
 
     def describe(self) -> dict[str, Any]:
         """A few JSON values for the manifest and the report."""
+
+
+def decoder(head: Head, like: Sequence[ir.Value]) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    """Runs the head alone, from raw tensors of these types and shapes to boxes and scores."""
+    raw = [ir.val(f"raw_{index}", value.dtype, value.shape) for index, value in enumerate(like)]
+    graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="head")
+    graph.outputs.extend(head.decode(Builder(graph, "decode/"), raw))
+    session = Session(ir.Model(graph, ir_version=7))
+    return lambda tensors: session({value.name or "": data for value, data in zip(raw, tensors, strict=True)})
 
 
 @dataclass(frozen=True)

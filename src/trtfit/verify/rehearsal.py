@@ -7,8 +7,7 @@ import onnx_ir as ir
 
 from ..board import compare
 from ..board.nms import Chosen, select
-from ..graph.builder import Builder
-from ..graph.evaluate import Session
+from ..detector import decoder
 from ..lower.nms.stage import Task
 from ..scenes import crowd
 from ..sources.lifted import Lifted
@@ -23,13 +22,10 @@ def verify_reading(lifted: Lifted) -> None:
     if lifted.rehearse is None:
         return
     detector = lifted.detector
-    raw = [ir.val(f"raw_{index}", value.dtype, value.shape) for index, value in enumerate(detector.trunk.graph.outputs)]
-    graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="head")
-    graph.outputs.extend(detector.head.decode(Builder(graph, "decode/"), raw))
-    head = Session(ir.Model(graph, ir_version=7))
+    decode = decoder(detector.head, detector.trunk.graph.outputs)
     selection = detector.selection._replace(score_threshold=max(detector.selection.score_threshold, _LOWEST_SCORE))
     for rehearsal in lifted.rehearse(np.random.default_rng(0)):
-        boxes, scores = head({value.name or "": data for value, data in zip(raw, rehearsal.raw, strict=True)})
+        boxes, scores = decode(rehearsal.raw)
         expected, found = above(rehearsal.chosen, _LOWEST_SCORE), select(boxes[0], scores[0], selection)
         difference = compare.after_nms(expected, found, selection, compare.SAME, rehearsal.window)
         if difference is not None:

@@ -30,7 +30,7 @@ class Results:
         )
 
     def read(self, item: int) -> List[Detection]:
-        """Without a loop in Python, which would take twice as long on a crowded picture."""
+        """Neither a loop in Python nor calls of `Detection`: each doubles the time on a crowded picture."""
         start = item * self._item_words + _WORDS
         stop = start + self._integers[start - _WORDS] * _WORDS
         scores = self._floats[start + _SCORE : stop : _WORDS].tolist()

@@ -14,7 +14,8 @@ from . import copying, frames, kernels
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
 _TAP = np.dtype([("index", "<i4"), ("weight", "<f4")])
-_SEND_UP_TO = 0.9  # rows, for each that the kernel would read: beyond it, sending a frame whole takes longer
+# A frame is sent whole if its rows are at most this share of the kernel's row reads. Otherwise that takes longer.
+_SEND_UP_TO = 0.9
 
 
 class _Geometry(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.builder import Builder
+from ..anchor_table import split_maps
 from .cfg import Section
 
 
@@ -63,15 +64,8 @@ class DarknetHead:
         return self.scales[0].classes
 
     def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        coding, width = self.scales[0].coding, 5 + self.classes
-        tables = [
-            build.reshape(build.op("Transpose", value, perm=[0, 2, 3, 1]), 0, len(_constants(scale)[0]), width)
-            for value, scale in zip(raw, self.scales, strict=True)
-        ]
-        table = build.concat(tables, 1)
-        places, sizes, objectness, classes = (
-            build.slice(table, 2, start, stop) for start, stop in ((0, 2), (2, 4), (4, 5), (5, width))
-        )
+        coding, rows = self.scales[0].coding, [scale.rows * scale.columns * len(scale.anchors) for scale in self.scales]
+        places, sizes, objectness, classes = split_maps(build, raw, rows, self.classes)
         if coding == "new_coords":
             sizes = build.op("Mul", sizes, sizes)
         else:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from ...detector import decoder
 from ...graph.builder import Builder
 from ...graph.edit import static_shape
-from ...graph.evaluate import Session
+from ..anchor_table import split_maps
 from .evidence import Evidence
 from .table_head import TableHead
 
@@ -34,15 +35,9 @@ class AnchorMapHead:
     largest: np.ndarray  # a size is largest * sigmoid**2
 
     def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        width = self.table.boxes.width
-        tables = [
-            build.reshape(build.op("Transpose", value, perm=[0, 2, 3, 1]), 0, math.prod(_layout(like, width)), width)
-            for value, like in zip(raw, self.tensors, strict=True)
-        ]
-        table = build.concat(tables, 1)
-        places, roots, objectness, classes = (
-            build.op("Sigmoid", build.slice(table, 2, *columns)) for columns in ((0, 2), (2, 4), (4, 5), (5, width))
-        )
+        rows = [math.prod(_layout(value, self.table.boxes.width)) for value in self.tensors]
+        parts = split_maps(build, raw, rows, len(self.table.class_ids))
+        places, roots, objectness, classes = (build.op("Sigmoid", part) for part in parts)
         centres = build.op("Add", build.op("Mul", places, self.spans), self.starts)
         sizes = build.op("Mul", build.op("Mul", roots, roots), self.largest)
         return build.corners(centres, sizes), build.op("Mul", classes, objectness)
@@ -89,12 +84,8 @@ def _cell_by_cell(layouts: Sequence[tuple[int, int]]) -> np.ndarray:
 
 
 def _agrees(head: AnchorMapHead, found: Evidence) -> bool:
-    raw = [ir.val(f"map{index}", ir.DataType.FLOAT, value.shape) for index, value in enumerate(head.tensors)]
-    graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="decoding")
-    graph.outputs.extend(head.decode(Builder(graph, ""), raw))
     noise = found.tail.noise(found.tail.inputs)
-    feeds = {new.name or "": noise[value] for new, value in zip(raw, head.tensors, strict=True)}
-    boxes, scores = Session(ir.Model(graph, ir_version=8), threads=1)(feeds)
+    boxes, scores = decoder(head, head.tensors)([noise[value] for value in head.tensors])
     theirs = head.table.compute({value.name or "": data for value, data in found.tail.wild.items()})
     pairs = (boxes, theirs.boxes), (scores, theirs.scores)
     return all(np.allclose(new[0], old[head.order], _ROUNDING, _ROUNDING) for new, old in pairs)
