@@ -16,7 +16,8 @@ import numpy as np
 import onnx_ir as ir
 
 import trtfit
-from trtfit.board.bundle import MANIFEST, MODEL, open_bundle, sha256
+from trtfit.board.bundle import MANIFEST, open_bundle, sha256
+from trtfit.board.runtime.onnx_backend import _variant
 from trtfit.evaluation.coco import Dataset
 
 SEEDS = 20
@@ -37,12 +38,13 @@ def nudge_scales(model: ir.Model, seed: int) -> None:
 
 
 def write_nudged(bundle: Path, folder: Path, seed: int) -> None:
-    model = ir.load(bundle / MODEL)
+    graph = _variant(open_bundle(bundle).manifest, None).file  # the one that ONNX Runtime runs
+    model = ir.load(bundle / graph)
     nudge_scales(model, seed)
     shutil.copytree(bundle, folder, dirs_exist_ok=True)
-    ir.save(model, folder / MODEL)
+    ir.save(model, folder / graph)
     manifest = (bundle / MANIFEST).read_text()
-    (folder / MANIFEST).write_text(manifest.replace(sha256(bundle / MODEL), sha256(folder / MODEL)))
+    (folder / MANIFEST).write_text(manifest.replace(sha256(bundle / graph), sha256(folder / graph)))
 
 
 def score(bundle: Path, dataset: Dataset, images: Path) -> float:
