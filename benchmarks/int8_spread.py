@@ -18,11 +18,11 @@ import onnx_ir as ir
 import trtfit
 from trtfit.board.bundle import MANIFEST, open_bundle, sha256
 from trtfit.board.runtime.onnx_backend import _variant
+from trtfit.cli.eval import _THRESHOLD
 from trtfit.evaluation.coco import Dataset
 
 SEEDS = 20
 NUDGE = 0.001
-THRESHOLD = 0.001  # as `trtfit eval`
 
 
 def nudge_scales(model: ir.Model, seed: int) -> None:
@@ -49,7 +49,7 @@ def write_nudged(bundle: Path, folder: Path, seed: int) -> None:
 
 def score(bundle: Path, dataset: Dataset, images: Path) -> float:
     categories, _ = dataset.categories_of(open_bundle(bundle).manifest.classes)
-    with trtfit.load(bundle, backend="onnxruntime", threshold=THRESHOLD) as detect:
+    with trtfit.load(bundle, backend="onnxruntime", threshold=_THRESHOLD) as detect:
         return dataset.score({number: detect(images / name) for number, name in dataset.files.items()}, categories).map
 
 
