@@ -12,10 +12,11 @@ import numpy as np
 
 from trtfit.board import cuda, nvrtc
 from trtfit.board.adapter.running import Engine
-from trtfit.board.runtime import kernels
+from trtfit.board.runtime import kernel_source, kernels
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_pipeline import GpuPipeline
 from trtfit.board.runtime.models import LoadedDetector
+from trtfit.board.runtime.session import Session
 
 
 class DecodeJob(Structure):
@@ -51,7 +52,7 @@ def load(plan, manifest, constants):
             results = Results(self._resizer, manifest.input, manifest.classes, selection.max_detections, 1)
             return results, Decoder(module, self._session, results, selection, manifest, constants)
 
-    source = kernels.source() + Path(__file__).with_suffix(".cu").read_bytes()
+    source = kernel_source() + Path(__file__).with_suffix(".cu").read_bytes()
     module = nvrtc.load_module(source, cuda.gpu(measure_free=False).capability, None)
-    pipeline = Fused(Engine(plan), None, module, manifest, manifest.variants[0], manifest.selection)
+    pipeline = Fused(Session(Engine(plan)), None, module, manifest, manifest.variants[0], manifest.selection)
     return LoadedDetector(pipeline, "tensorrt", "fp16")

@@ -19,7 +19,7 @@ from trtfit.lower.network import finish
 from trtfit.lower.normalisation import normalise
 from trtfit.sources.darknet.head import DarknetHead, _constants
 from trtfit.sources.heads import anchor_maps
-from trtfit.sources.lifted import Hints
+from trtfit.sources.hints import Hints
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", ROOT.parent / "shared"))

@@ -16,7 +16,8 @@ from .graph.fold import fold
 from .graph.inlining import inlined
 from .rules import Finding, Kind, preparing, repairing, sizing
 from .rules.checking import survey
-from .sources.lifted import Hints, Lifted, Unknown
+from .sources.hints import Hints
+from .sources.lifted import Lifted, Unknown
 from .sources.object_detection_api.family import family
 from .targets import Target
 from .targets.tensorrt import TensorRT

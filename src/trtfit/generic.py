@@ -1,8 +1,11 @@
 """Fits a model that is no known detector to a target: fixed shapes, repairs, and a proof by tensor."""
 
+from pathlib import Path
+
 import onnx_ir as ir
 
 from . import rules
+from .board.console import note
 from .board.errors import BadInput
 from .board.manifest import Batch, Claim, Repair
 from .board.probe import TensorProbe
@@ -11,13 +14,16 @@ from .graph.inlining import inlined
 from .lower.batch import rebatch
 from .rules import sizing
 from .targets import Target
+from .verify.pictures import spread, tried_size, verification_pictures
+from .verify.stimuli import Stimuli
 from .verify.tensors import compare_by_tensor
 
+_MOST_PICTURES = 5  # each is run on three scales
 _FOLDED = "gone once shapes are fixed and constants folded"
 
 
 def fit(
-    model: ir.Model, target: Target, size: tuple[int, int] | None, batch: Batch | None
+    model: ir.Model, target: Target, size: tuple[int, int] | None, batch: Batch | None, images: Path | None = None
 ) -> tuple[ir.Model, list[Repair], list[Claim], TensorProbe]:
     """A new model with the same input and output names. Raises `Refused` unless it gives the original's results."""
     findings = rules.check(model, target)
@@ -27,12 +33,15 @@ def fit(
     fitted, made = rules.repair(fold(inlined(model), shapes), target)
     if batch is not None and widened:
         fitted = rebatch(fitted, batch)
-    copies = (batch.max if batch.min > 1 else min(batch.max, 2)) if batch is not None and widened else 1
-    probe, evidence = compare_by_tensor(model, fitted, shapes, copies)
+    copies = tried_size(batch) if batch is not None and widened else 1
+    pictures = spread(list(verification_pictures(images, None).values())[::-1], _MOST_PICTURES)[::-1]
+    probe, evidence = compare_by_tensor(model, fitted, shapes, copies, pictures)
+    if images and not Stimuli(model, shapes, pictures).takes_pictures:
+        note("No input of this model is shaped like a picture, so --images is not used.")
 
     repaired = {repair.rule for repair in made}
     gone = [Repair(f.rule, f.problem, _FOLDED, f.nodes) for f in findings if f.blocks and f.rule not in repaired]
-    return fitted, [*gone, *made], [Claim("proved", evidence), *_changes(model, fitted, made)], probe
+    return fitted, [*gone, *made], [evidence, *_changes(model, fitted, made)], probe
 
 
 def _needs_rebatching(model: ir.Model, batch: Batch) -> bool:

@@ -1,19 +1,15 @@
 """Estimates before a build, the reading of its log, and the loose proof for a consumer's engine."""
 
-import numpy as np
 import pytest
 
 from trtfit.board.adapter import Library
 from trtfit.board.building import plan
 from trtfit.board.building.buildlog import Digest
-from trtfit.board.building.consumer_proof import roughly
 from trtfit.board.building.host import Host
 from trtfit.board.building.memory import Room
 from trtfit.board.errors import Refused
 from trtfit.board.jetson import BOARDS
 from trtfit.board.manifest import Batch, Manifest, Tensor, Variant
-from trtfit.board.nms import Chosen
-from trtfit.board.spec import Selection
 
 NANO = Host(Library("7.1.3", False, False), "NVIDIA Tegra X1", (5, 3), integrated=True)
 YOLOV4_BYTES, SHAPE = 245 << 20, (-1, 3, 608, 608)
@@ -106,23 +102,3 @@ def test_a_users_log_of_a_full_gpu_means_too_little_memory(shared):
     for line in (shared / "logs/tftrt_no_implementation.log").read_text().splitlines():
         digest.read(line)
     assert digest.lacks_memory("")
-
-
-BOXES = np.array([[0.1, 0.1, 0.4, 0.4], [0.5, 0.5, 0.9, 0.9], [0.0, 0.6, 0.2, 0.9]])
-ORIGINAL = Chosen(BOXES, np.array([0.9, 0.8, 0.27]), np.array([0, 1, 1]))
-
-
-@pytest.mark.parametrize(
-    "found, problem",
-    [
-        (Chosen(BOXES[:2] + 0.02, np.array([0.87, 0.83]), np.array([0, 1])), None),
-        (ORIGINAL._replace(scores=ORIGINAL.scores - 1), "missing"),
-        (ORIGINAL._replace(columns=ORIGINAL.columns + 1), "missing"),
-        (ORIGINAL._replace(boxes=BOXES * np.nan), "not a number"),
-        (Chosen(*(part[[0, 0, 1, 2]] for part in ORIGINAL)), "extra"),
-    ],
-    ids=["rounding", "scores 1 too low", "classes shifted", "overflow", "a duplicate"],
-)
-def test_the_loose_proof_lets_rounding_pass_and_nothing_else(found, problem):
-    verdict = roughly(ORIGINAL, found, Selection(0.25, 0.5), 0.08)
-    assert (problem in verdict) if problem else verdict is None

@@ -214,7 +214,7 @@ def test_a_consumer_finds_its_engine_and_run_keeps_its_own(rig):
 
 
 def test_a_consumer_falls_back_to_its_own_plain_form(rig):
-    rig.script(fault("prove", "a detection is missing", graph="model.onnx"), empty_probe=True)
+    rig.script(fault("prove", "a detection is missing", graph="model.onnx"), verdict={"unproved": "no object"})
     rig.write_bundle(for_consumer("triton", "triton/detector/1/model.plan"))
     report = rig.build().stderr
     assert (rig.bundle / "triton/detector/1/model.plan").read_text().startswith("engine of plain.onnx")

@@ -14,6 +14,7 @@ from trtfit.board.manifest import Batch
 from trtfit.board.runtime.gpu_pipeline import GpuPipeline
 from trtfit.board.runtime.models import LoadedDetector
 from trtfit.board.runtime.pipeline import HostPipeline
+from trtfit.board.runtime.session import Session
 
 SINGLE = Batch()
 BATCHES = [SINGLE, Batch(3, 3, 3), Batch(1, 2, 4)]
@@ -26,7 +27,9 @@ def load(monkeypatch, tmp_path):
     def load(form="none", batch=SINGLE, selection=toy.SELECTION, recordable=True):
         variant = toy.variant(form, batch)
         engine = toy.Engine(variant, recordable=recordable)
-        pipeline = GpuPipeline(engine, lambda: engine, module, toy.MANIFEST, variant, selection)
+        with cuda.Current():
+            session = Session(engine)
+        pipeline = GpuPipeline(session, lambda: engine, module, toy.MANIFEST, variant, selection)
         return LoadedDetector(pipeline, "tensorrt", "fp32")
 
     return load

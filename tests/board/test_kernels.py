@@ -10,7 +10,7 @@ from support.emulated_gpu import use_gpu
 from trtfit.board import cuda, nms, nvrtc
 from trtfit.board.errors import Refused
 from trtfit.board.preprocess import prepare
-from trtfit.board.runtime import kernels
+from trtfit.board.runtime import kernel_source
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
 from trtfit.board.spec import Classes, InputSpec, Selection
@@ -55,15 +55,24 @@ def test_resize_equals_numpy_bit_for_bit(module, interpolation, sampling):
         np.testing.assert_array_equal(resized(module, spec, pictures), [prepare(spec, one) for one in pictures])
 
 
+@pytest.mark.parametrize("whole_pixels", [False, True])
+def test_antialiasing_equals_numpy_bit_for_bit(module, whole_pixels):
+    pictures = [noise(*size) for size in ((97, 131), (12, 20), (5, 3), (1, 1), (200, 2), (24, 700))]
+    for fit in ("stretch", "letterbox"):
+        spec = SPEC._replace(antialias=True, truncate=True, fit=fit, whole_pixels=whole_pixels, fill=(1.5, 114, 7))
+        np.testing.assert_array_equal(resized(module, spec, pictures), [prepare(spec, one) for one in pictures])
+
+
+@pytest.mark.parametrize("spec", [SPEC, SPEC._replace(antialias=True)], ids=["taps", "antialias"])
 @pytest.mark.parametrize("integrated", [False, True])
 @pytest.mark.parametrize("memory", [np.array, pinned])
-def test_resize_reads_every_kind_of_view(module, monkeypatch, memory, integrated):
+def test_resize_reads_every_kind_of_view(module, monkeypatch, memory, integrated, spec):
     monkeypatch.setattr(cuda, "integrated", lambda: integrated)
     frame, bgra = memory(noise(41, 67)), memory(noise(9, 33, 4))
     views = [frame[..., ::-1], frame[3:30, 5:61], frame[::-1, ::-2], frame.transpose(1, 0, 2), bgra[..., 2::-1]]
     views += [frame[2:12], frame[30:, :, ::-1], frame[:9, :, ::-1][::-1]]  # few enough rows to be sent whole
     views += [memory(noise(3, 30, 50)).transpose(1, 2, 0)] + [frame[:, start:] for start in range(1, 17)]
-    np.testing.assert_array_equal(resized(module, SPEC, views), [prepare(SPEC, view) for view in views])
+    np.testing.assert_array_equal(resized(module, spec, views), [prepare(spec, view) for view in views])
 
 
 @pytest.mark.parametrize("integrated, height, sent", [(False, 14, True), (False, 200, False), (True, 14, False)])
@@ -171,7 +180,7 @@ def compiler():
 
 
 def test_kernels_compile_for_the_oldest_gpu_that_nvrtc_knows(compiler):
-    image = compiler.compile(kernels.source(), (5, 3) if compiler.version < (13, 0) else (7, 5))
+    image = compiler.compile(kernel_source(), (5, 3) if compiler.version < (13, 0) else (7, 5))
     assert all(name in image for name in (b"resize_2_taps", b"find_candidates", b"suppress", b"collect"))
 
 

@@ -9,8 +9,9 @@ from support import sample
 
 import trtfit
 from trtfit import sources
+from trtfit.board.matching import Candidates
 from trtfit.board.nms import select
-from trtfit.board.spec import InputSpec, Selection
+from trtfit.board.spec import Selection
 from trtfit.cli import main
 from trtfit.detector import Answer
 from trtfit.lower.nms import batched, efficient, plain
@@ -84,7 +85,7 @@ def test_it_is_caught_on_a_picture_with_nothing_to_detect(name, refusal, monkeyp
 
 @pytest.mark.parametrize("name", AFTER_NMS)
 def test_a_misread_choice_of_detections_is_caught(name, refusal):
-    assert "a detection is" in refusal("--nms", "none", fault=AFTER_NMS[name])
+    assert "detection" in refusal("--nms", "none", fault=AFTER_NMS[name])
 
 
 @pytest.mark.parametrize("form", [efficient, batched, plain])
@@ -103,13 +104,13 @@ def test_a_network_that_rounding_upsets_is_refused_as_such(tmp_path):
 
 
 def test_a_last_bit_that_changes_a_boxs_class_is_no_fault_but_a_lost_box_is():
-    selection, spec = Selection(0.25, 0.5, best_class_only=True), InputSpec(32, 32)
+    selection = Selection(0.25, 0.5, best_class_only=True)
     boxes = np.float32([[0.1, 0.1, 0.5, 0.5], [0.12, 0.1, 0.52, 0.5], [0.6, 0.6, 0.9, 0.9]])
     scores = np.float32([[0, 1], [1, 0.9999999], [0.8, 0]])
     case = Case("picture", np.zeros((32, 32, 3), np.uint8), Answer(boxes, scores), select(boxes, scores, selection))
-    rounded = np.float32([[0, 1], [0.9999999, 1], [0.8, 0]])
-    found = select(boxes, rounded, selection)
+    rounded = Candidates(boxes, np.float32([[0, 1], [0.9999999, 1], [0.8, 0]]))
+    found = select(*rounded, selection)
     assert (len(case.expected.scores), len(found.scores)) == (3, 2)
-    match(case, (boxes, rounded), found, spec, selection, None)
+    match(case, rounded, found, selection, None, None)
     with pytest.raises(Mismatch, match="missing"):
-        match(case, (boxes, rounded), above(found, 0.9), spec, selection, None)
+        match(case, rounded, above(found, 0.9), selection, None, None)

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from trtfit import BadInput, targets
 from trtfit.board.manifest import Batch
 from trtfit.board.nms import select
+from trtfit.board.scenes import crowd
 from trtfit.board.spec import Selection
 from trtfit.graph.evaluate import Session
 from trtfit.lower import nms
 from trtfit.lower.nms.stage import Task
-from trtfit.scenes import crowd
 from trtfit.verify.emitted import Emitted
 
 ROWS = 120

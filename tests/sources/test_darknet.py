@@ -10,10 +10,11 @@ from trtfit import BadInput, Refused, sources
 from trtfit.board import compare
 from trtfit.board.manifest import Batch
 from trtfit.board.preprocess import prepare
+from trtfit.board.tolerances import SAME, Tolerance
 from trtfit.graph.evaluate import Session
 from trtfit.lower.network import lower_network
 from trtfit.sources.darknet.activations import ACTIVATIONS
-from trtfit.sources.lifted import Hints
+from trtfit.sources.hints import Hints
 from trtfit.targets import find
 
 
@@ -77,7 +78,7 @@ def answers(lifted):
 def test_layers_agree_with_opencv(tmp_path, opencv, text):
     lifted = sources.read(write(tmp_path, text)[0], Hints())
     assert "OpenCV" in lifted.original.runtime
-    assert compare.before_nms(*answers(lifted), compare.Tolerance(1e-4, 1e-3)) is None
+    assert compare.before_nms(*answers(lifted), Tolerance(1e-4, 1e-3)) is None
 
 
 @pytest.mark.parametrize(("feature", "text"), NOT_READ_BY_OPENCV.items(), ids=NOT_READ_BY_OPENCV)
@@ -95,7 +96,7 @@ def test_without_opencv_the_decoding_is_still_checked(tmp_path, monkeypatch, nam
     monkeypatch.setitem(sys.modules, "cv2", None)
     lifted = sources.read(write(tmp_path, READ_BY_OPENCV[name])[0], Hints())
     assert any("OpenCV is not installed" in claim.text for claim in lifted.claims)
-    assert compare.before_nms(*answers(lifted), compare.SAME) is None
+    assert compare.before_nms(*answers(lifted), SAME) is None
 
 
 @pytest.mark.parametrize("name", STOCK.split())
@@ -108,7 +109,7 @@ def test_stock_cfgs_agree_with_opencv(tmp_path, shared, opencv, name):
     cfg, _ = write(tmp_path, " ".join(line for line in lines if not line.startswith("#")), size=(96, 64))
     lifted = sources.read(cfg, Hints(size=(96, 64)))
     assert "OpenCV" in lifted.original.runtime
-    assert compare.before_nms(*answers(lifted), compare.SAME) is None
+    assert compare.before_nms(*answers(lifted), SAME) is None
 
 
 @pytest.mark.parametrize("name", ["two scales", "region"])
@@ -143,7 +144,7 @@ def test_the_cfg_says_how_pictures_fit_and_what_is_passed_over(tmp_path):
     spec, told = lifted.detector.input, " ".join(claim.text for claim in lifted.claims)
     assert (spec.width, spec.height, spec.fit, spec.fill[0]) == (128, 32, "letterbox", 127.5)
     assert "does not know: sparkle" in told and "line 5 sets width again" in told and "nms_kind=diounms" in told
-    assert compare.before_nms(*answers(lifted), compare.SAME) is None
+    assert compare.before_nms(*answers(lifted), SAME) is None
 
 
 @pytest.mark.parametrize(

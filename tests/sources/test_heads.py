@@ -1,5 +1,7 @@
 """Each family's head is told by its graph, and read as its exporter meant it."""
 
+import contextlib
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -14,9 +16,12 @@ from trtfit.board import compare
 from trtfit.board.bundle import open_bundle
 from trtfit.board.manifest import FP32_PREFIX, Batch
 from trtfit.board.preprocess import normalise, prepare
+from trtfit.board.tolerances import SAME, Tolerance
 from trtfit.graph.evaluate import Session
 from trtfit.lower.network import lower_network
-from trtfit.sources.lifted import Hints, Unknown
+from trtfit.sources.heads import FAMILIES
+from trtfit.sources.hints import Hints
+from trtfit.sources.lifted import Unknown
 from trtfit.targets import find
 
 PICTURE = texture(120, 90)
@@ -52,7 +57,7 @@ def lift(export, **hints):
     return sources.lift_onnx(export.model, Hints(**hints))
 
 
-def assert_read_as_meant(lifted, export, tolerance=compare.SAME):
+def assert_read_as_meant(lifted, export, tolerance=SAME):
     planes = prepare(lifted.detector.input, PICTURE)
     meant = export.meaning(normalise(lifted.detector.input, planes))
     order = lifted.original.order
@@ -110,21 +115,27 @@ def test_decoding_stays_in_fp32_and_the_layers_do_not():
     assert {"Sigmoid", "Mul", "Concat"} <= kept and "Conv" not in kept
 
 
-@pytest.mark.parametrize(
-    ("export", "choices", "answer"),
-    [
-        (heads.bare_table, ["yolov5", "yolov8", "yolox"], "yolov8"),
-        (lambda: heads.yolov8(apart=True), ["yolov4", "yolov8", "ssd"], "YOLO11"),
-        (lambda: heads.detr(reference_points=True), ["rt-detr", "deformable-detr"], "deformable-detr"),
-    ],
-)
-def test_a_layout_of_two_families_is_a_question(export, choices, answer):
-    export = export()
+def test_a_layout_of_two_families_is_a_question():
+    export = heads.detr(reference_points=True)
     with pytest.raises(BadInput, match="more than one family") as error:
         lift(export)
-    assert all(f"--head {name}:" in str(error.value) for name in [*choices, "none"])
-    assert_read_as_meant(lift(export, head=answer), export)
+    assert all(f"--head {name}:" in str(error.value) for name in ["rt-detr", "deformable-detr", "none"])
+    assert_read_as_meant(lift(export, head="deformable-detr"), export)
     assert isinstance(lift(export, head="none"), Unknown)
+
+
+@pytest.mark.parametrize(
+    ("export", "offered", "answer"),
+    [
+        (heads.bare_table, ("yolov5", "yolov8", "yolox"), "yolov8"),
+        (lambda: heads.yolov8(apart=True), ("yolov8",), "YOLO11"),
+    ],
+)
+def test_a_head_that_the_graph_does_not_show_stays_raw_until_it_is_named(export, offered, answer):
+    export = export()
+    unknown = lift(export)
+    assert unknown.heads == offered and all(f"--head {name}" in unknown.reason for name in offered)
+    assert_read_as_meant(lift(export, head=answer), export)
 
 
 def test_masks_or_keypoints_are_never_taken_for_classes():
@@ -152,9 +163,26 @@ def test_offsets_without_their_anchors_keep_raw_outputs():
     assert "anchors that are not in the file" in lift(heads.ssd(decoded=False)).reason
 
 
-def test_a_head_against_the_evidence_is_obeyed_and_said():
-    claims = lift(heads.yolov8(rows_first=True), head="yolov5").claims
-    assert "although its last layers are those of yolov8" in claims[0].text
+@pytest.mark.parametrize(
+    ("export", "allowed"),
+    [
+        (heads.yolov3, {"yolov3", "yolov5"}),
+        (heads.yolov4, {"yolov4"}),
+        (heads.yolov5_by_scale, {"yolov5"}),
+        (heads.yolov8, {"yolov8"}),
+        (heads.yolov10, {"yolov10"}),
+        (heads.yolox, {"yolox"}),
+        (heads.ssd, {"ssd"}),
+        (lambda: heads.yolov8(extra=1), set()),
+    ],
+)
+def test_a_head_against_the_evidence_is_refused(export, allowed):
+    export, taken = export(), set()
+    for family in FAMILIES:
+        with contextlib.suppress(BadInput):
+            assert_read_as_meant(lift(export, head=family.name), export)
+            taken.add(family.name)
+    assert taken == allowed
 
 
 @pytest.mark.parametrize(
@@ -193,7 +221,7 @@ def test_an_fp16_export_is_read_in_fp32():
             )
     lifted = sources.lift_onnx(ir.from_proto(proto), Hints())
     assert lifted.detector.trunk.graph.inputs[0].dtype == ir.DataType.FLOAT
-    assert_read_as_meant(lifted, export, compare.Tolerance(0.005, 0.005))
+    assert_read_as_meant(lifted, export, Tolerance(0.005, 0.005))
 
 
 def test_pixels_come_from_the_flags_then_the_model_then_the_family():

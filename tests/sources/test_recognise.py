@@ -7,7 +7,7 @@ import pytest
 from support import heads
 
 from trtfit import BadInput, sources
-from trtfit.sources.lifted import Hints
+from trtfit.sources.hints import Hints
 
 
 def archive(member):

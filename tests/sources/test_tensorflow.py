@@ -15,7 +15,8 @@ from trtfit.board.errors import BadInput, Refused
 from trtfit.board.nms import iou
 from trtfit.graph.evaluate import Session
 from trtfit.sources import tensorflow
-from trtfit.sources.lifted import Hints, Unknown
+from trtfit.sources.hints import Hints
+from trtfit.sources.lifted import Unknown
 from trtfit.sources.tensorflow import child
 
 tf = pytest.importorskip("tensorflow", reason="needs the tensorflow extra")

@@ -13,7 +13,7 @@ import pytest
 import trtfit
 from trtfit.board.errors import BadInput
 from trtfit.sources import tensorflow
-from trtfit.sources.lifted import Hints
+from trtfit.sources.hints import Hints
 from trtfit.sources.tensorflow import archive, locate
 from trtfit.sources.tensorflow.signatures import Kind
 

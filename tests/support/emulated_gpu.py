@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from trtfit.board import cuda
+from trtfit.board import cuda, runtime
 from trtfit.board.runtime import kernels
 
 _INVALID_CONTEXT = 201
@@ -48,7 +48,7 @@ def array_at(address, shape, dtype):
 def _compile(folder):
     if not shutil.which("g++"):
         pytest.skip("neither a GPU nor g++ is here to run the kernels")
-    source = kernels.source().decode()
+    source = runtime.kernel_source().decode()
     exports = re.findall(r'extern "C".* (\w+)\((\w+) job\)', source)
     source += "".join("\nEXPORT_KERNEL({}, {})".format(*export) for export in exports)
     library, header = str(folder / "kernels.so"), str(Path(__file__).with_name("cuda_on_host.h"))

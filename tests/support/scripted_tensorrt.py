@@ -288,14 +288,10 @@ def install(trt, folder):
 
     _replace("cuda", gpu=lambda measure_free=True: stage.script["gpu"] and Gpu(*stage.script["gpu"]))
     _replace("nvrtc", find=lambda: stage.script.get("nvrtc"))
+    verdict = dict({"unproved": None, "margin": 9, "path": "graph", "slower": None}, **stage.script.get("verdict", {}))
     _replace(
         "prove",
-        engine=lambda bundle, variant, plan, precision: prove("prove", plan),
-        nms_stage=lambda bundle, variant, plan: prove("stage", plan),
-    )
-    _replace(
-        "building.consumer_proof",
-        engine=lambda bundle, variant, plan, precision: prove("prove", plan),
-        can_prove=lambda bundle, precision: not stage.script.get("empty_probe"),
+        engine=lambda bundle, variant, plan, *_: types.SimpleNamespace(wrong=prove("prove", plan), **verdict),
+        nms_stage=lambda bundle, variant, plan, precision: prove("stage", plan),
     )
     stage.reach("import")

@@ -14,7 +14,7 @@ from trtfit.sources import kind, labels
 from trtfit.sources.darknet.cfg import read_cfg
 from trtfit.sources.darknet.network import Network
 from trtfit.sources.darknet.pair import read_pair
-from trtfit.sources.lifted import Hints
+from trtfit.sources.hints import Hints
 
 NET = b"[net]\nwidth=32\nheight=32\nchannels=3\n"
 CONV = b"[convolutional]\nbatch_normalize=1\nfilters=6\nsize=1\nstride=2\npad=1\ngroups=1\nactivation=leaky\n"

@@ -9,6 +9,7 @@ from .spec import Classes, InputSpec, Selection
 FORMAT = 1
 PRECISIONS = ("fp32", "fp16", "int8")
 NMS_FORMS = ("efficient", "batched", "plain", "none")
+PLUGIN_FORMS = NMS_FORMS[:2]
 FP32_PREFIX = "fp32/"  # nodes named so stay in FP32 in an engine of lower precision
 
 
@@ -36,11 +37,6 @@ class Batch(NamedTuple):
     @property
     def dynamic(self) -> bool:
         return self.min != self.max
-
-    @property
-    def tried(self) -> int:
-        """The smallest batch in which one picture could leak into another."""
-        return max(self.min, min(self.max, 2))
 
 
 class Variant(NamedTuple):

@@ -2,11 +2,14 @@
 
 import io
 from pathlib import Path
-from typing import Dict, NamedTuple
+from typing import Dict, NamedTuple, Tuple
 
 import numpy as np
 
 from .nms import Chosen
+
+_DETECTIONS = ("detection_boxes", "detection_scores", "detection_columns")
+_SIDES = ("inputs", "outputs")
 
 
 class Probe(NamedTuple):
@@ -17,6 +20,8 @@ class Probe(NamedTuple):
     rows: np.ndarray  # the best boxes before NMS, by number: never empty, whatever the picture shows
     boxes: np.ndarray  # [len(rows), 4]
     scores: np.ndarray  # [len(rows), C]
+    whole: bool = False  # there are no other rows
+    int8_slack: float = 1.0  # widens INT8's limits, where the quantised graph itself needed that
 
 
 class TensorProbe(NamedTuple):
@@ -24,22 +29,25 @@ class TensorProbe(NamedTuple):
 
     inputs: Dict[str, np.ndarray]
     outputs: Dict[str, np.ndarray]
+    blank: Tuple[str, ...] = ()  # the outputs that these inputs leave empty or unmoved
 
 
 def dump_probe(probe: Probe) -> bytes:
-    arrays = {"detection_" + name: array for name, array in probe.detections._asdict().items()}
-    return _npz(dict(arrays, picture=probe.picture, rows=probe.rows, boxes=probe.boxes, scores=probe.scores))
+    arrays = probe._asdict()
+    arrays.update(zip(_DETECTIONS, arrays.pop("detections")))
+    return _npz(arrays)
 
 
 def load_probe(path: Path) -> Probe:
     with np.load(str(path), allow_pickle=False) as arrays:
-        detections = Chosen(*(arrays["detection_" + name] for name in Chosen._fields))
-        return Probe(arrays["picture"], detections, arrays["rows"], arrays["boxes"], arrays["scores"])
+        detections = Chosen(*(arrays[name] for name in _DETECTIONS))
+        later = {name: arrays[name].item() for name in ("whole", "int8_slack") if name in arrays.files}
+        return Probe(arrays["picture"], detections, arrays["rows"], arrays["boxes"], arrays["scores"], **later)
 
 
 def dump_tensor_probe(probe: TensorProbe) -> bytes:
-    arrays = {}
-    for side, tensors in probe._asdict().items():  # by number, since a tensor's name may be no fit file name
+    arrays = {"blank": np.array(probe.blank, str)}
+    for side, tensors in zip(_SIDES, probe[:2]):  # by number, since a tensor's name may be no fit file name
         arrays[side] = np.array(list(tensors), str)
         arrays.update(("{}_{}".format(side, number), data) for number, data in enumerate(tensors.values()))
     return _npz(arrays)
@@ -47,11 +55,12 @@ def dump_tensor_probe(probe: TensorProbe) -> bytes:
 
 def load_tensor_probe(path: Path) -> TensorProbe:
     with np.load(str(path), allow_pickle=False) as arrays:
-        sides = [
+        inputs, outputs = (
             {str(name): arrays["{}_{}".format(side, number)] for number, name in enumerate(arrays[side])}
-            for side in TensorProbe._fields
-        ]
-    return TensorProbe(*sides)
+            for side in _SIDES
+        )
+        blank = arrays["blank"] if "blank" in arrays.files else [name for name in outputs if not outputs[name].any()]
+    return TensorProbe(inputs, outputs, tuple(map(str, blank)))
 
 
 def _npz(arrays: dict) -> bytes:

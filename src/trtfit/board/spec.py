@@ -23,6 +23,8 @@ class InputSpec(NamedTuple):
     interpolation: str = "bilinear"  # or "nearest", "bicubic"
     sampling: str = "half_pixel"  # or "asymmetric" (TensorFlow's legacy grid), "align_corners"
     whole_pixels: bool = False  # round after resizing, as 8-bit picture libraries do
+    antialias: bool = False  # Pillow's bilinear filter, which widens as the picture shrinks
+    truncate: bool = False  # where the aspect is kept, the new size is rounded down; boxes go back by the exact ratio
 
 
 class Selection(NamedTuple):

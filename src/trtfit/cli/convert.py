@@ -28,6 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help=".pbtxt, .names, .txt, JSON or YAML (default: the one beside the model)",
     )
+    add(
+        "--expect",
+        type=Path,
+        metavar="FILE",
+        help="your own framework's detections on those pictures, as `run --json` lines or COCO results; they prove "
+        "what is otherwise assumed",
+    )
     add("--size", type=arguments.size, metavar="WxH", help="for a model that takes any size")
     add("--batch", type=_batch, metavar="N", help="N, or MIN:OPT:MAX for a dynamic batch (default: 1)")
     arguments.add_precision(parser, "fp32; for jetson-inference, fp16")
@@ -45,7 +52,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = unstated.add_argument
     add("--head", help="the family, such as yolov8 or yolox, where the outputs fit several; none keeps them raw")
     add("--channels", type=str.lower, choices=CHANNELS)
-    add("--mean", type=_triple, metavar="A,B,C", help="the network takes (pixel - mean) / std, with pixels in 0..255")
+    add(
+        "--mean",
+        type=_triple,
+        metavar="A,B,C",
+        help="the network takes (pixel - mean) / std, with pixels in 0..255; PyTorch's values for 0..1 are taken too",
+    )
     add("--std", type=_triple, metavar="A,B,C")
     add(
         "--fit",
@@ -54,6 +66,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="letterbox centres the picture; corner pads right and below",
     )
     add("--fill", type=float, metavar="GREY", help="the padding, from 0 to 255")
+    add("--antialias", action=argparse.BooleanOptionalAction, help="resize as Pillow does; else as OpenCV does")
+    add(
+        "--class-agnostic", action=argparse.BooleanOptionalAction, help="boxes of different classes suppress each other"
+    )
     add("--best-class", dest="best_class_only", action="store_const", const=True, help="report a box's best class only")
     add("--every-class", dest="best_class_only", action="store_const", const=False, help="report all of its classes")
 

@@ -95,11 +95,11 @@ def render(template: str, **values: object) -> str:
 
 
 def resizing_shortfall(name: str, spec: InputSpec, interpolation: str, sampling: str) -> list[str]:
-    if (spec.interpolation, spec.sampling) == (interpolation, sampling):
+    if (spec.interpolation, spec.sampling, spec.antialias) == (interpolation, sampling, False):
         return []
     return [
         f"{name} resizes by {interpolation} ({sampling}), and the model was made for {spec.interpolation} "
-        f"({spec.sampling}): scores and edges will differ a little"
+        f"({'antialiased' if spec.antialias else spec.sampling}): scores and edges will differ a little"
     ]
 
 

@@ -8,11 +8,15 @@ from ..board.bundle import MODEL, PathLike
 from ..board.console import note
 from ..packing.contents import seal
 from ..packing.folder import check_output, staged
-from ..sources.lifted import Hints, Lifted
+from ..sources.hints import Hints
+from ..sources.lifted import Lifted, Undecided, Unknown
 from ..targets.default import choose
+from ..verify.expected import Expectation, read_expectation
 from .detector_bundle import write_detector
+from .expecting import refuse_with_head
 from .options import Options, batch_range
 from .precision import check_request
+from .probing import try_bundle
 from .raw_bundle import write_raw
 
 
@@ -40,6 +44,9 @@ def convert(
     fit: str | None = None,
     fill: float | None = None,
     best_class_only: bool | None = None,
+    antialias: bool | None = None,
+    class_agnostic: bool | None = None,
+    expect: PathLike | None = None,
 ) -> Path:
     """Converts `model` into a verified bundle, the folder `output`, and returns its path.
 
@@ -52,12 +59,12 @@ def convert(
     program = None if consumer is None else consumers.find(consumer)
     if program:
         program.check(chosen_target)
+    other_half = None if weights is None else str(weights)
+    hints = Hints(size, other_half, head, channels, mean, std, fit, fill, best_class_only, antialias, class_agnostic)
     options = Options(
         model=Path(model),
         target=chosen_target,
-        hints=Hints(
-            size, None if weights is None else str(weights), head, channels, mean, std, fit, fill, best_class_only
-        ),
+        hints=hints.in_pixels(),
         consumer=program,
         nms=nms,
         images=None if images is None else Path(images),
@@ -67,19 +74,37 @@ def convert(
         max_loss=max_loss,
         score_threshold=score_threshold,
         iou_threshold=iou_threshold,
+        expect=None if expect is None else Path(expect),
     )
     check_output(Path(output), options.inputs)
     check_request(options)
+    expectation = read_expectation(options.expect, options.images) if options.expect and options.images else None
     note(f"Reading {model}")
-    source = sources.read(options.model, options.hints)
+    source = _read(options, expectation)
     with staged(Path(output)) as folder:
         if isinstance(source, Lifted):
-            manifest = write_detector(folder, folder.parent, source, options)
+            manifest = write_detector(folder, folder.parent, source, options, expectation)
         else:
             manifest = write_raw(folder, source, options)
         seal(folder, manifest)
+        if manifest.input:
+            del source  # a large model's memory is needed again
+            try_bundle(folder)
         if options.target.board:
             warning = warn_for_board(manifest, (folder / MODEL).stat().st_size, options.target.board)
             if warning:
                 note(f"warning: {warning}")
     return Path(output)
+
+
+def _read(options: Options, expectation: Expectation | None) -> Lifted | Unknown:
+    """Where the graph leaves the head open, expected detections can name it."""
+    try:
+        source = sources.read(options.model, options.hints)
+    except Undecided as error:
+        if expectation is None:
+            raise
+        raise refuse_with_head("its outputs fit several families", error.heads, expectation, options) from None
+    if expectation and isinstance(source, Unknown):
+        raise refuse_with_head(source.reason, source.heads, expectation, options)
+    return source

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ..board import consumers as tensors
 from ..board.errors import BadInput
-from ..board.manifest import FP32_PREFIX
+from ..board.manifest import FP32_PREFIX, PLUGIN_FORMS
 from ..consumers import Consumer
 from ..detector import Detector
 from ..graph.builder import Builder
@@ -34,7 +34,7 @@ def consumer_graphs(
     if consumer.max_detections:
         limit = min(task.selection.max_detections, consumer.max_detections)
         task = replace(task, selection=task.selection._replace(max_detections=limit))
-    forms = [form, "plain"] if form in nms.PLUGIN_FORMS else [form]
+    forms = [form, "plain"] if form in PLUGIN_FORMS else [form]
     return [replace(_adapt(consumer, network, each, task, detector), precision=precision) for each in forms]
 
 
@@ -63,4 +63,6 @@ def _adapt(consumer: Consumer, network: ir.Model, form: str, task: Task, detecto
     finish(model)
     meanings = {each.name: (each.role, each.layout, each.units) for each in outputs}
     meanings[consumer.input_name] = ("picture", "nchw rgb", consumer.input_units)
-    return Graph(model, (boxes, scores), form, task, consumer=consumer.name, meanings=meanings)
+    built = form != "none" and consumer.engine(task.batch, consumer.precision) is not None
+    stage = nms.stage_of(nms.with_nms(network, form, task)) if built else None
+    return Graph(model, (boxes, scores), form, task, consumer=consumer.name, meanings=meanings, stage=stage)

@@ -22,27 +22,38 @@ from ..lower.precision.int8 import PER_CHANNEL_OPSET
 from ..packing.report import Comparison, write_report
 from ..sources import labels
 from ..sources.lifted import Lifted
-from ..verify.detections import Case, ask_original
-from ..verify.pictures import verification_pictures
+from ..verify.detections import Case, ask_original, verify_selection
+from ..verify.expected import Expectation
+from ..verify.exposure import check_exposure
+from ..verify.pictures import BUILT_IN, tried_size, verification_pictures
 from ..verify.rehearsal import verify_reading
+from ..verify.resizing import verify_resizing
 from .checking import verify_graphs
 from .consumer_graphs import choose_form, consumer_graphs
+from .expecting import Confirmed, confirm
 from .graphs import Graph, runtime_graphs, store
 from .options import Options
 from .precision import Networks, guard_overflow, lower_precision
+from .probing import choose_probe, weaknesses
 
 CALIBRATION = "calibration.cache"
 LOWEST_DEFAULT_THRESHOLD = 0.25  # TensorFlow's own 1e-8 only costs time
 
 
-def write_detector(folder: Path, scratch: Path, lifted: Lifted, options: Options) -> Manifest:
+def write_detector(
+    folder: Path, scratch: Path, lifted: Lifted, options: Options, expectation: Expectation | None
+) -> Manifest:
     target, consumer, batch = options.target, options.consumer, options.batch or Batch()
     detector = replace(
         lifted.detector,
         classes=labels.resolve(options.model, options.labels, lifted.detector.classes),
         selection=_selection(lifted.detector.selection, options),
     )
-    pictures = verification_pictures(options.images, lifted.original.picture_size)
+    pictures = verification_pictures(options.images, lifted.original.picture_size, tried_size(batch))
+    verify_resizing(detector.input, detector.classes)
+    confirmed = confirm(lifted, expectation, detector.selection, options) if expectation else None
+    if lifted.head and not (confirmed or options.hints.mean or options.hints.std):
+        check_exposure(detector, pictures[BUILT_IN])
 
     note(f"Lowering the {detector.family} for {target}")
     networks, repairs = _networks(detector, batch, scratch, options)
@@ -72,29 +83,33 @@ def write_detector(folder: Path, scratch: Path, lifted: Lifted, options: Options
     note(f"Verifying against the original in {lifted.original.runtime}")
     cases = ask_original(lifted, pictures, detector.selection)
     found = verify_graphs(exact, manifest, cases)
+    verify_selection(lifted, cases, detector.selection)
     verify_reading(lifted)
+    probe = choose_probe(cases, detector, lowered)
 
     shortfalls = consumer.shortfalls(detector.input, target) if consumer else []
     manifest = manifest._replace(
         repairs=_repairs(lifted, repairs, options),
         claims=(
             _evidence(lifted, cases, options),
+            *_assumptions(lifted, detector.selection, confirmed),
             *lifted.claims,
             *nms.approximations(form, task),
             *lowered.claims,
             *(Claim("approximate", text) for text in shortfalls),
+            *weaknesses(probe, manifest),
         ),
     )
-    probe_case = max(cases, key=lambda case: (len(case.expected.scores), case.answer.scores.max()))
-    (folder / PROBE).write_bytes(dump_probe(probe_case.probe()))
+    (folder / PROBE).write_bytes(dump_probe(probe))
     _write(folder / "labels.txt", "".join(f"{' '.join(name.split())}\n" for name in detector.classes.names))
     write_report(folder, manifest, [_comparison(detector, *pair) for pair in zip(cases, found, strict=True)])
     return manifest
 
 
 def _selection(own: Selection, options: Options) -> Selection:
-    if options.iou_threshold is not None and own.iou_threshold is None:
-        raise BadInput("this model needs no NMS, so --iou-threshold has nothing to change. Leave it out.")
+    if own.iou_threshold is None and (options.iou_threshold is not None or own.class_agnostic):
+        flag = "--class-agnostic" if own.class_agnostic else "--iou-threshold"
+        raise BadInput(f"this model needs no NMS, so {flag} has nothing to change. Leave it out.")
     default = max(own.score_threshold, LOWEST_DEFAULT_THRESHOLD)
     return own._replace(
         score_threshold=default if options.score_threshold is None else float(options.score_threshold),
@@ -136,11 +151,26 @@ def _hand_over(folder: Path, manifest: Manifest, consumer: Consumer, options: Op
 def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> Claim:
     detections = sum(len(case.expected.scores) for case in cases)
     where = f"{len(cases)} pictures" if options.images else "the built-in picture (--images DIR adds yours)"
+    where += ", prepared and read as below" if lifted.conventions else ""
     return Claim(
         "proved",
         f"the same answers as the original in {lifted.original.runtime} on {where}: all {len(cases[0].answer.boxes)} "
         f"boxes and their scores before NMS, and {detections} detection{'s' * (detections != 1)} after it",
     )
+
+
+def _assumptions(lifted: Lifted, selection: Selection, confirmed: Confirmed | None) -> list[Claim]:
+    """What the file does not state. Expected detections prove each part in which they tell this choice from others."""
+    claims = [confirmed.claim] if confirmed else []
+    if lifted.head:
+        claims.append(Claim("proved" if confirmed else "assumed", lifted.head))
+    conventions = lifted.conventions and replace(lifted.conventions, iou_threshold=selection.iou_threshold)
+    for topic, text in (conventions.statements() if conventions else {}).items():
+        if confirmed and topic in confirmed.topics:
+            claims.append(Claim("proved", text))
+        else:
+            claims.append(Claim("assumed", text + "; the expected detections fit other choices too" * bool(confirmed)))
+    return claims
 
 
 def _repairs(lifted: Lifted, made: Sequence[Repair], options: Options) -> tuple[Repair, ...]:

@@ -25,6 +25,7 @@ class Graph:
     precision: str | None = None  # where it is written into the graph
     consumer: str | None = None
     meanings: Meanings | None = None  # of a consumer's tensors
+    stage: ir.Model | None = None  # its NMS alone, which `build` tries on made-up boxes
 
 
 def runtime_graphs(networks: Mapping[Batch, ir.Model], form: str, task: Task, precision: str | None) -> list[Graph]:
@@ -33,7 +34,8 @@ def runtime_graphs(networks: Mapping[Batch, ir.Model], form: str, task: Task, pr
     for each, batch in dict.fromkeys([(form, task.batch), *(("none", batch) for batch in networks)]):
         own = replace(task, batch=batch)
         model = nms.with_nms(networks[batch], each, own)
-        graphs.append(Graph(model, model.graph.outputs[-2:], each, own, precision))
+        stage = None if each == "none" else nms.stage_of(model)
+        graphs.append(Graph(model, model.graph.outputs[-2:], each, own, precision, stage=stage))
     return graphs
 
 
@@ -49,9 +51,9 @@ def store(folder: Path, graphs: Sequence[Graph]) -> tuple[Variant, ...]:
             (save_beside if shared else save)(graph.model, folder / file)
         variant = variant_of(graph.model, file, graph.form, graph.task.batch, graph.meanings or OWN_MEANINGS)
         variant = variant._replace(precision=graph.precision, consumer=graph.consumer)
-        if variant.plugins and not graph.consumer:
+        if graph.stage is not None:
             variant = variant._replace(nms_stage=f"stage-{graph.form}.onnx")
-            save(nms.stage_of(graph.model), folder / f"stage-{graph.form}.onnx")
+            save(graph.stage, folder / f"stage-{graph.form}.onnx")
         variants.append(variant)
     return tuple(variants)
 

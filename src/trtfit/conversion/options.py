@@ -8,7 +8,7 @@ from ..board.errors import BadInput
 from ..board.manifest import PRECISIONS, Batch, Manifest
 from ..consumers import Consumer
 from ..detector import MAX_BATCH
-from ..sources.lifted import Hints
+from ..sources.hints import Hints
 from ..targets import Target
 
 
@@ -33,11 +33,14 @@ class Options:
     max_loss: float
     score_threshold: float | None
     iou_threshold: float | None
+    expect: Path | None = None
 
     def __post_init__(self) -> None:
         for path in self.inputs:
             if not path.exists():
                 raise BadInput(f"{path} does not exist.")
+        if self.expect and not self.images:
+            raise BadInput("--expect needs the pictures that its detections are for. Give their folder with --images.")
         for flag, value in (("--score-threshold", self.score_threshold), ("--iou-threshold", self.iou_threshold)):
             if value is not None and not 0 <= value < 1:
                 raise BadInput(f"{flag} is {value}; give a number from 0 to under 1.")
@@ -53,5 +56,5 @@ class Options:
 
     @property
     def inputs(self) -> list[Path]:
-        given = (self.model, self.images, self.labels, self.hints.weights)
+        given = (self.model, self.images, self.labels, self.hints.weights, self.expect)
         return [Path(path) for path in given if path is not None]

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from ..board.console import note
 from ..board.errors import BadInput, Refused
 from ..board.manifest import Batch, Claim, Repair
+from ..board.matching import Candidates
 from ..board.pictures import pictures_in, read_picture
 from ..board.preprocess import prepare
 from ..detector import Detector
@@ -34,6 +35,7 @@ class Lowered:
     written: Networks = field(default_factory=dict)  # with the precision in the graph; empty if the builder sets it
     calibration: str | None = None
     claims: list[Claim] = field(default_factory=list)
+    simulated: ir.Model | None = None  # INT8 for one picture, as ONNX Runtime can run it
 
 
 def check_request(options: Options) -> None:
@@ -96,8 +98,8 @@ def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
         rest = f"it spares {len(spared)} of {count} tensors, which rounding would upset"
         claim = claim._replace(text=f"{claim.text}; {rest}")
     if by_cache:
-        return Lowered(calibration=calibration_cache.text(scales), claims=[claim])
-    return Lowered(quantised, claims=[claim])
+        return Lowered(calibration=calibration_cache.text(scales), claims=[claim], simulated=_single(quantised))
+    return Lowered(quantised, claims=[claim], simulated=_single(quantised))
 
 
 def _judge(loss: float | None, where: str, way_out: str, options: Options) -> Claim:
@@ -128,10 +130,10 @@ def _prepared(detector: Detector, pictures: Iterable[np.ndarray]) -> Iterator[np
     return (prepare(detector.input, picture) for picture in pictures)
 
 
-def _candidates(network: ir.Model, detector: Detector, pictures: Iterable[np.ndarray]) -> list[gate.Candidates]:
+def _candidates(network: ir.Model, detector: Detector, pictures: Iterable[np.ndarray]) -> list[Candidates]:
     session, kept = Session(network), []
     for planes in _prepared(detector, pictures):
         boxes, scores = (output[0] for output in session({"picture": planes[None]}))
         best = np.argsort(-scores.max(axis=1))[:2000]  # all rows of a hundred pictures would take gigabytes
-        kept.append((boxes[best], scores[best]))
+        kept.append(Candidates(boxes[best], scores[best]))
     return kept

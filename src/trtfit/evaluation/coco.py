@@ -3,13 +3,13 @@
 import contextlib
 import io
 import json
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..board.errors import BadInput
 from ..board.spec import Classes, Detection
+from ..verify.recorded import finite
 
 MAX_BYTES = 1 << 30
 
@@ -92,11 +92,3 @@ def _tidied(number: int, annotation: dict[str, Any]) -> dict[str, Any]:
     except (ValueError, TypeError):
         raise ValueError(f"the bbox, area or iscrowd of annotation {number} is not made of numbers") from None
     return {**annotation, "id": number, "bbox": box, "area": area, "iscrowd": int(crowd)}
-
-
-def finite(values: Sequence[Any], count: int) -> list[float]:
-    """Raises ValueError or TypeError unless there are that many numbers."""
-    numbers = [float(value) for value in values]
-    if len(numbers) != count or not all(map(math.isfinite, numbers)):
-        raise ValueError(values)
-    return numbers

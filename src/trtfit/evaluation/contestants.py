@@ -1,8 +1,7 @@
 """The detections of a bundle, or of its original, on a data set's pictures."""
 
-import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,10 @@ from ..board.manifest import Manifest
 from ..board.nms import to_detections
 from ..board.pictures import read_picture
 from ..board.spec import Detection
-from ..sources.lifted import Hints, Lifted
+from ..sources.hints import Hints
+from ..sources.lifted import Lifted
 from ..verify.detections import ask_original
-from .coco import finite
+from ..verify.recorded import read_recording
 
 _AT_ONCE = 25  # an original may need a process of its own for each call
 
@@ -46,20 +46,8 @@ def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshol
 
 def recorded(file: Path, paths: Sequence[Path]) -> list[list[Detection]]:
     """From what `trtfit run --json` printed, on a board perhaps."""
-    by_name = {}
-    for number, line in enumerate(file.read_bytes().splitlines(), 1):
-        try:
-            if line.strip():
-                record = json.loads(line)
-                by_name[PurePath(record["image"]).name] = [_detection(each) for each in record["detections"]]
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise BadInput(f"{file}, line {number}, is not what `trtfit run --json` prints. Record it again.") from None
+    by_name = read_recording(file).by_picture
     for path in paths:
         if path.name not in by_name:
             raise BadInput(f"{file} has no line for {path.name}. Run the bundle on all of the data set's pictures.")
     return [by_name[path.name] for path in paths]
-
-
-def _detection(record: dict) -> Detection:
-    x1, y1, x2, y2, score = finite([*record["box"], record["score"]], 5)
-    return Detection((x1, y1, x2, y2), score, int(record["class_id"]), "")

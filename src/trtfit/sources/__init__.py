@@ -10,7 +10,8 @@ import onnx_ir as ir
 from ..board.errors import BadInput
 from ..graph import files
 from . import recognise
-from .lifted import Hints, Lifted, Unknown
+from .hints import Hints
+from .lifted import Lifted, Unknown
 
 
 def kind(path: Path) -> str:

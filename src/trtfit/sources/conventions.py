@@ -1,15 +1,15 @@
 """What a model file does not state: its family's habits, overruled by the user's flags, and told as assumptions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
-from ..board.manifest import Claim
 from ..board.spec import InputSpec, Selection, Triple
-from .lifted import Hints
+from .hints import Hints
 
+IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _FITS = {
     "stretch": "stretched",
-    "letterbox": "scaled to fit, centred and padded with {:g}",
-    "corner": "scaled to fit and padded right and below with {:g}",
+    "letterbox": "scaled to fit, centred and padded",
+    "corner": "scaled to fit, and padded right and below",
 }
 
 
@@ -22,42 +22,60 @@ class Conventions:
     std: Triple = (255.0, 255.0, 255.0)
     fit: str = "stretch"
     fill: float = 114.0
+    antialias: bool = False
+    truncate: bool = False
     score_threshold: float = 0.25
     iou_threshold: float | None = 0.45
     max_detections: int = 300
     best_class_only: bool = False
+    class_agnostic: bool = False
 
-    def input(self, width: int, height: int, hints: Hints) -> InputSpec:
-        mean, std = hints.mean or self.mean, hints.std or self.std
-        fill = float(self.fill if hints.fill is None else hints.fill)
+    def overruled(self, hints: Hints) -> "Conventions":
+        given = {field.name: getattr(hints, field.name, None) for field in fields(self)}
+        changed = replace(self, **{name: value for name, value in given.items() if value is not None})
+        return replace(changed, truncate=self.truncate and changed.fit == self.fit)
+
+    def input(self, width: int, height: int) -> InputSpec:
+        mean, std, fill = self.mean, self.std, float(self.fill)
         return InputSpec(
             width,
             height,
-            channels=hints.channels or self.channels,
+            channels=self.channels,
             scale=(1 / std[0], 1 / std[1], 1 / std[2]),
             offset=((0 - mean[0]) / std[0], (0 - mean[1]) / std[1], (0 - mean[2]) / std[2]),
-            fit=hints.fit or self.fit,
+            fit=self.fit,
             fill=(fill, fill, fill),
             whole_pixels=True,
+            antialias=self.antialias,
+            truncate=self.truncate,
         )
 
-    def selection(self, hints: Hints) -> Selection:
-        best_only = self.best_class_only if hints.best_class_only is None else hints.best_class_only
-        return Selection(self.score_threshold, self.iou_threshold, self.max_detections, self.max_detections, best_only)
+    def selection(self) -> Selection:
+        cap = self.max_detections
+        return Selection(self.score_threshold, self.iou_threshold, cap, cap, self.best_class_only, self.class_agnostic)
 
-    def claims(self, hints: Hints) -> list[Claim]:
-        """Each assumption, with the flags that change it."""
-        spec, selection = self.input(1, 1, hints), self.selection(hints)
-        mean, std = hints.mean or self.mean, hints.std or self.std
-        pixels = f"(pixel - {_show(mean)})" if any(mean) else "pixel"
-        values = f"{pixels} / {_show(std)}" if set(std) != {1} else pixels if any(mean) else "0..255"
-        classes = "only its best class" if selection.best_class_only else "every class that passes the threshold"
-        texts = [
-            f"the network takes {spec.channels.upper()}, as {values} (--channels, --mean, --std)",
-            f"pictures are {_FITS[spec.fit].format(spec.fill[0])} (--fit, --fill)",
-            f"a box counts for {classes} (--best-class, --every-class)",
-        ]
-        return [Claim("assumed", text) for text in texts]
+    def statements(self) -> dict[str, str]:
+        """Each assumption by its topic, with the flags that change it."""
+        pixels = f"(pixel - {_show(self.mean)})" if any(self.mean) else "pixel"
+        values = f"{pixels} / {_show(self.std)}" if set(self.std) != {1} else pixels if any(self.mean) else "0..255"
+        resizing = f"resizing is bilinear, {'with' if self.antialias else 'without'} antialiasing"
+        classes = "only its best class" if self.best_class_only else "every class that passes the threshold"
+        texts = {
+            "pixels": f"the network takes {self.channels.upper()}, as {values} (--channels, --mean, --std)",
+            "fit": f"pictures are {_FITS[self.fit]} (--fit)",
+            "resizing": f"{resizing} (--antialias, --no-antialias)",
+            "classes": f"a box counts for {classes} (--best-class, --every-class)",
+        }
+        if self.fit != "stretch":
+            size = "rounded down" if self.truncate else "rounded"
+            texts["resizing"] = f"{resizing}, to a size {size}; the padding is {self.fill:g} (--antialias, --fill)"
+        if self.iou_threshold is not None:
+            rivals = "of any class" if self.class_agnostic else "of its class"
+            texts["nms"] = (
+                f"a box suppresses others {rivals} above an IoU of {self.iou_threshold:g} (--iou-threshold, "
+                "--class-agnostic)"
+            )
+        return texts
 
 
 def _show(triple: Triple) -> str:

@@ -29,6 +29,12 @@ def of_model(ids: Iterable[int], metadata: Mapping[str, str] | None = None) -> C
     return (_fit(names, ids) if names else None) or _named(ids, {})
 
 
+def agree(ids: Iterable[int], metadata: Mapping[str, str]) -> bool:
+    """Whether the metadata's names, if it has any, can be those of these classes."""
+    names = label_formats.from_metadata(metadata)
+    return not names or _fit(names, tuple(ids)) is not None
+
+
 def resolve(model_path: Path, labels_path: Path | None, classes: Classes) -> Classes:
     """Names from the given file; else the model's own; else from the one label file beside the model."""
     if labels_path is not None:

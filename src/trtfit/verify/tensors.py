@@ -1,32 +1,36 @@
-"""Holds a repaired model to the original, output by output, on made-up inputs."""
+"""Holds a repaired model to the original, output by output, on pictures and made-up inputs."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from ..board.errors import BadInput, Refused
+from ..board.manifest import Claim
 from ..board.probe import TensorProbe
+from ..graph.edit import reads, upstream
 from ..graph.evaluate import CannotRun, Session
+from .stimuli import Stimuli, Tensors
 
-Tensors = dict[str, np.ndarray]
 Runner = Callable[[Tensors], list[np.ndarray]]
 
 MAX_INPUT_ELEMENTS = 2**27
 # Of an element's size, plus the tensor's typical size. FLOAT16 rounds after every operator.
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
-# Ranges of floats and of integers: like normalised pictures and safe indices; then signed and wide.
-_RANGES = (((0.0, 1.0), (0, 2)), ((-4.0, 4.0), (-3, 8)), ((0.0, 255.0), (1, 4)))
 # Rounding can tip these one way or the other, and then the outputs differ by far.
 _TIPPING = {"TopK", "ArgMax", "ArgMin", "NonMaxSuppression", "Floor", "Ceil", "Round", "Greater", "Less"}
 _TRIES = 3
 
 
 def compare_by_tensor(
-    original: ir.Model, fitted: ir.Model, shapes: Mapping[str, tuple[int, ...]], copies: int = 1
-) -> tuple[TensorProbe, str]:
-    """The first inputs with the original's outputs, and what was proved. `fitted` takes `copies` items at once."""
+    original: ir.Model,
+    fitted: ir.Model,
+    shapes: Mapping[str, tuple[int, ...]],
+    copies: int = 1,
+    pictures: Sequence[np.ndarray] = (),
+) -> tuple[TensorProbe, Claim]:
+    """The most telling inputs with the original's outputs, and what was proved. `fitted` takes `copies` at once."""
     if copies * sum(map(math.prod, shapes.values())) > MAX_INPUT_ELEMENTS:
         raise BadInput(f"the model's inputs have over {MAX_INPUT_ELEMENTS} elements. Choose a smaller size or batch.")
     nodes = list(original.graph.all_nodes())
@@ -36,11 +40,11 @@ def compare_by_tensor(
     (old, runtime), (new, _) = _runner(original), _runner(fitted)
     halves = any(value.dtype == ir.DataType.FLOAT16 for node in fitted.graph for value in node.outputs)
     tries = _TRIES if any(node.op_type in _TIPPING for node in nodes) else 1
-    random, probes, failure = np.random.default_rng(0), [], None
-    for ranges in _RANGES:
+    stimuli, shown, failure = Stimuli(original, shapes, pictures), _Shown(original), None
+    for make in stimuli.kinds():
         problem = None
-        for _ in range(tries):
-            items = [_made_up(original, shapes, ranges, random) for _ in range(copies)]
+        for attempt in range(tries):
+            items = [make(attempt, place) for place in range(copies)]
             try:
                 probe = _stacked(fitted, items, [old(item) for item in items])
             except CannotRun as error:  # these inputs make no sense to it, as indices out of range do
@@ -48,13 +52,51 @@ def compare_by_tensor(
                 break
             problem = _difference(probe.outputs, new(probe.inputs), _HALF_TOLERANCE if halves else _TOLERANCE)
             if problem is None:
-                probes.append(probe)
+                shown.add(probe)
                 break
         if problem is not None:
             raise Refused(f"the repaired model differs from the original: {problem}. Try a newer --target.")
-    if not probes:
+    if shown.best is None:
         raise Refused(f"the original does not run on made-up inputs, so no repair can be verified. {failure}")
-    return probes[0], f"the same outputs as the original in {runtime}, on {len(probes)} sets of random inputs"
+    blank = shown.never
+    text = f"the same outputs as the original in {runtime}, on {shown.count} inputs: {stimuli.description}"
+    if blank:
+        cure = ". Give --images that show what it detects" if stimuli.takes_pictures else ""
+        return shown.probe(), Claim("assumed", f"{text}. But they all leave '{blank[0]}' empty or unchanged{cure}")
+    return shown.probe(), Claim("proved", text)
+
+
+class _Shown:
+    """What the inputs so far have drawn out of a model. Outputs that stay empty or unchanged prove nothing."""
+
+    def __init__(self, model: ir.Model) -> None:
+        inputs = set(model.graph.inputs)
+        self._names = [
+            value.name or ""
+            for value in model.graph.outputs
+            if value in inputs or any(inputs.intersection(reads(node)) for node in upstream([value]))
+        ]
+        self._first: Tensors = {}
+        self._moved: set[str] = set()
+        self.best: TensorProbe | None = None
+        self.count = 0
+
+    @property
+    def never(self) -> list[str]:
+        return [name for name in self._names if name not in self._moved]
+
+    def add(self, probe: TensorProbe) -> None:
+        self.count, self._first = self.count + 1, self._first or probe.outputs
+        self._moved.update(name for name in self._names if not np.array_equal(probe.outputs[name], self._first[name]))
+        if self.best is None or len(self._empty(probe)) < len(self._empty(self.best)):
+            self.best = probe
+
+    def probe(self) -> TensorProbe:
+        assert self.best is not None
+        return self.best._replace(blank=tuple(dict.fromkeys(self.never + self._empty(self.best))))
+
+    def _empty(self, probe: TensorProbe) -> list[str]:
+        return [name for name in self._names if not probe.outputs[name].any()]
 
 
 def _runner(model: ir.Model) -> tuple[Runner, str]:
@@ -76,24 +118,6 @@ def _runner(model: ir.Model) -> tuple[Runner, str]:
             raise CannotRun(f"ONNX's reference evaluator cannot run the model: {error}") from None
 
     return run, "ONNX's reference evaluator"
-
-
-def _made_up(
-    model: ir.Model,
-    shapes: Mapping[str, tuple[int, ...]],
-    ranges: tuple[tuple[float, float], tuple[int, int]],
-    random: np.random.Generator,
-) -> Tensors:
-    feeds = {}
-    for value in model.graph.inputs:
-        shape, dtype = shapes[value.name or ""], value.dtype or ir.DataType.FLOAT
-        if dtype.is_floating_point():
-            data: np.ndarray = random.uniform(*ranges[0], shape).astype(np.float32)
-        else:
-            low, high = {ir.DataType.BOOL: (0, 2), ir.DataType.UINT8: (0, 256)}.get(dtype, ranges[1])
-            data = random.integers(low, high, shape)
-        feeds[value.name or ""] = np.asarray(data).astype(dtype.numpy())
-    return feeds
 
 
 def _stacked(fitted: ir.Model, items: list[Tensors], answers: list[list[np.ndarray]]) -> TensorProbe:

@@ -2,10 +2,11 @@
 
 import os
 import re
-from typing import Any, Dict
+from typing import Any, Dict, Optional
 
 from .. import machine
 from ..errors import Refused
+from ..files import remove
 from ..manifest import Variant
 from . import child, plan, store
 from .choice import Choice, other_target
@@ -20,16 +21,23 @@ class Attempts:
     def __init__(self, supervisor: Supervisor, source: Source, choice: Choice, host: Host, slot: store.Slot) -> None:
         self._supervisor, self._source, self._choice, self._host, self._slot = supervisor, source, choice, host, slot
 
-    def run(self) -> Dict[str, Any]:
-        """Leaves the engine as the slot's candidate, and returns what its record is to say."""
-        first = self._choice.variants[0]
-        ladder = self._plan(first)
-        fell_back = None
-        for variant in self._choice.variants:
-            outcome = self._climb_down(variant, ladder)
+    def run(self, earlier: Optional[Dict[str, Any]] = None) -> Dict[str, Any]:
+        """Leaves the engine as the slot's candidate, and returns what its record is to say.
+
+        With the record of an `earlier` engine, that engine is proved again instead of being built.
+        """
+        variants, fell_back, kept = self._choice.variants, None, None
+        if earlier:
+            kept = next(variant for variant in variants if variant.file == earlier["graph"])
+            variants, fell_back = variants[variants.index(kept) :], earlier.get("fell_back")
+        ladder = self._plan(variants[0])
+        for variant in variants:
+            outcome = self._climb_down(variant, ladder, variant is kept)
             if outcome.failure is None:
                 return dict(outcome.result, graph=variant.file, fell_back=fell_back, peak_mb=outcome.peak_mb)
             failure = outcome.failure
+            if variant is kept and failure.kind == "wrong":
+                remove(self._slot.engine)
             if failure.kind in ("memory", "disk") or variant is self._choice.variants[-1]:
                 break
             fell_back = _summary(failure)
@@ -67,11 +75,13 @@ class Attempts:
                 "the engine will take over {} MB, and {} has {} MB free. Make room.".format(least, folder, free)
             )
 
-    def _climb_down(self, variant: Variant, ladder: plan.Ladder) -> Outcome:
+    def _climb_down(self, variant: Variant, ladder: plan.Ladder, again: bool) -> Outcome:
         missing = sorted(set(variant.plugins) - set(self._host.plugins))
         if missing:
             return Outcome({}, Failure("refused", "{} has no {}".format(self._host.library.title, missing[0])), 0)
         self._slot.clear_candidate()
+        if again:
+            self._slot.reopen()
         job = child.Build(
             recipe=self._choice.recipe(self._source, variant),
             resources=ladder.resources,
@@ -81,6 +91,7 @@ class Attempts:
             bundle=None if self._source.bare else self._source.bundle.folder.absolute(),
             stage=self._choice.stage_recipe(self._source, variant),
             has_gpu=self._host.gpu is not None,
+            proved_before=again,
         )
         while True:
             self._supervisor.progress.enter("loading TensorRT")

@@ -87,9 +87,9 @@ class Digest:
 class LogFile:
     """The whole log of a build, every attempt included. A full disk costs the log, not the build."""
 
-    def __init__(self, path: Optional[Path]) -> None:
+    def __init__(self, path: Optional[Path], keep: bool = False) -> None:
         self.path = path
-        self._file: Optional[BinaryIO] = path.open("wb", buffering=0) if path else None
+        self._file: Optional[BinaryIO] = path.open("ab" if keep else "wb", buffering=0) if path else None
 
     def write(self, data: bytes) -> None:
         try:

@@ -36,6 +36,7 @@ class Build(NamedTuple):
     bundle: Optional[Path]  # None for a bare ONNX file, which has no probe
     stage: Optional[Recipe]  # the NMS stage alone, to be tried first
     has_gpu: bool
+    proved_before: bool = False  # the candidate is an engine that an earlier proof kept, so its stage is tried again
 
 
 class _Failed(Exception):
@@ -58,9 +59,11 @@ class _Worker:
             return found._replace(plugins=plugins, library_tactics=has_library_tactics(self._trt))._asdict()
         self._logger = self._trt.Logger(self._trt.Logger.VERBOSE)
         adapter.plugin_names(self._trt, self._logger)
+        if job.proved_before and job.stage is not None:
+            self._try_stage(self._trt.Builder(self._logger), job)
         if not job.candidate.exists():
             self._build(job)
-        return {"unproved": self._prove(job)}
+        return self._prove(job)
 
     def _phase(self, name: str) -> None:
         print(OWN + name, flush=True)
@@ -69,16 +72,19 @@ class _Worker:
     def _build(self, job: Build) -> None:
         self._phase("starting the builder")
         builder = self._trt.Builder(self._logger)
+        self._try_stage(builder, job)
+        plan = self._compile(builder, job.recipe, job, announce=True)
+        self._phase("saving")
+        with _failing_as("disk", OSError):
+            store.write_atomically(job.candidate, memoryview(plan))
+
+    def _try_stage(self, builder: Any, job: Build) -> None:
         if job.stage is not None and job.bundle is not None and job.has_gpu:
             from .. import prove  # NumPy is loaded only where there is a proof to run
 
             self._phase("trying the NMS stage")
             stage = bytes(memoryview(self._compile(builder, job.stage, job, announce=False)))
-            _expect_agreement(prove.nms_stage(open_bundle(job.bundle), job.variant, stage))
-        plan = self._compile(builder, job.recipe, job, announce=True)
-        self._phase("saving")
-        with _failing_as("disk", OSError):
-            store.write_atomically(job.candidate, memoryview(plan))
+            _expect_agreement(prove.nms_stage(open_bundle(job.bundle), job.variant, stage, job.stage.precision))
 
     def _compile(self, builder: Any, recipe: Recipe, job: Build, announce: bool) -> Any:
         compiler = Compiler(self._trt, self._logger, builder)
@@ -106,28 +112,21 @@ class _Worker:
             raise _Failed("build", "TensorRT's builder failed")
         return plan
 
-    def _prove(self, job: Build) -> Optional[str]:
-        """None once the engine is proved; else why it cannot be."""
+    def _prove(self, job: Build) -> Dict[str, Any]:
+        """What the engine's record is to say of its proof: see `prove.Verdict`."""
         if not job.has_gpu:
-            return "there is no GPU here to run it"
+            return {"unproved": "there is no GPU here to run it"}
         self._phase("proving")
         plan = job.candidate.read_bytes()
         if job.bundle is None:
             if not loads(self._trt, self._logger, plan):
                 raise _Failed("build", "TensorRT cannot load the engine that it built")
-            return "it loads, but only a bundle from `trtfit convert` holds answers to compare it with"
-        bundle, precision = open_bundle(job.bundle), job.recipe.precision
-        if job.variant.consumer is None:
-            from .. import prove
+            return {"unproved": "it loads, but only a bundle from `trtfit convert` holds answers to compare it with"}
+        from .. import prove
 
-            _expect_agreement(prove.engine(bundle, job.variant, plan, precision))
-            return None
-        from . import consumer_proof
-
-        _expect_agreement(consumer_proof.engine(bundle, job.variant, plan, precision))
-        if consumer_proof.can_prove(bundle, precision):
-            return None
-        return "the probe shows no clear object; convert with --images, on pictures that have some"
+        verdict = prove.engine(open_bundle(job.bundle), job.variant, plan, job.recipe.precision, job.candidate.parent)
+        _expect_agreement(verdict.wrong)
+        return {name: getattr(verdict, name) for name in ("unproved", "margin", "path", "slower")}
 
 
 def _expect_agreement(difference: Optional[str]) -> None:

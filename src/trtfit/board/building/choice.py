@@ -46,7 +46,9 @@ class Choice(NamedTuple):
     def stage_recipe(self, source: Source, variant: Variant) -> Optional[Recipe]:
         if variant.nms_stage is None:
             return None
-        inputs = [tensor._replace(name=tensor.role) for tensor in variant.outputs if tensor.role in ("boxes", "scores")]
+        own = (each for each in source.bundle.manifest.variants if not each.consumer)
+        outputs = (next(own) if variant.consumer else variant).outputs  # a consumer's graph hides the stage's inputs
+        inputs = [tensor._replace(name=tensor.role) for tensor in outputs if tensor.role in ("boxes", "scores")]
         precision = "fp32" if self.precision == "fp32" else "fp16"
         return Recipe(source.graph(variant.nms_stage), precision, self._shapes(tuple(inputs), variant.batch))
 

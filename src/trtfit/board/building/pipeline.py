@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
 
-from .. import machine
+from .. import machine, runtime
 from ..bundle import Bundle, PathLike
 from ..errors import BadInput, Refused
 from ..jetson import dotted
@@ -24,12 +24,15 @@ from .supervisor import Supervisor
 
 LAST_BUILD = "last-build.json"
 REVISION = 1  # raise it when engines built by an earlier trtfit must no longer be used
+PROOF_REVISION = 1  # raise it when they must only be proved again
 
 
 class BuiltEngine(NamedTuple):
     path: Path
     variant: Variant  # with the batch range that was built
     precision: str
+    runs_on: str  # the one of `runtime.PATHS` that was proved with it
+    slower: Optional[str]  # why that is not the fastest
 
 
 def build(
@@ -81,12 +84,14 @@ def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional
     request.validate()
     choice = choose(source, request, host)
     slot = _slot(source, choice, host)
-    engine = _engine(slot, slot.find(), choice)
-    if engine is not None:
+    record = slot.find()
+    engine = _engine(slot, record, choice)
+    if engine is not None and _proof_holds(record, host):
         source.graph(engine.variant.file)
         return engine
     with _supervising(None) as supervisor:
-        supervisor.tell("This bundle has no current {} engine for this machine.".format(choice.precision.upper()))
+        if engine is None:
+            supervisor.tell("This bundle has no current {} engine for this machine.".format(choice.precision.upper()))
         return _obtain(supervisor, source, choice, _survey(supervisor), rebuild=False)
 
 
@@ -127,20 +132,28 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
         supervisor.tell(mismatch)
     with store.locked(slot.engine, lambda: progress.enter("waiting for another build of the same engine")):
         record = None if rebuild else slot.find()
-        if _engine(slot, record, choice) is not None:
+        earlier = record if _engine(slot, record, choice) else None
+        if _proof_holds(earlier, host):
             verdict = "The engine is up to date"
         else:
-            supervisor.log = LogFile(slot.log)
+            if earlier:
+                supervisor.tell("The engine is here, but its proof is not current. Proving it again.")
+            supervisor.log = LogFile(slot.log, keep=earlier is not None)
             try:
-                record = slot.keep(Attempts(supervisor, source, choice, host, slot).run())
+                outcome = Attempts(supervisor, source, choice, host, slot).run(earlier)
+                record = slot.keep(dict(outcome, proof=_proof_key(), had_nvrtc=host.own_nms))
             finally:
                 slot.clear_candidate()
                 supervisor.log.close()
-            verdict = "Built in {}, with a peak of {} MB".format(progress.elapsed, record["peak_mb"])
+            done = "Done" if earlier else "Built"
+            verdict = "{} in {}, with a peak of {} MB".format(done, progress.elapsed, record["peak_mb"])
     engine = _engine(slot, record, choice)
     assert record is not None and engine is not None
     proof = "It is NOT PROVED: {}.".format(record.get("unproved"))
     supervisor.tell("{}. {}".format(verdict, proof if record.get("unproved") else "It gives the original's answers."))
+    if engine.slower:
+        how = "runs resizing and NMS on the CPU" if engine.runs_on == runtime.CPU else "uses no CUDA graph"
+        supervisor.tell("`run` {} here, which is slower: {}.".format(how, engine.slower.rstrip(".")))
     if record.get("fell_back"):
         supervisor.tell(
             "It has the `{}` NMS form, since `{}` does not work here.".format(
@@ -173,8 +186,19 @@ def _content(source: Source) -> str:
 
 
 def _engine(slot: store.Slot, record: Optional[Dict[str, Any]], choice: Choice) -> Optional[BuiltEngine]:
-    built = [variant for variant in choice.variants if record and variant.file == record.get("graph")]
-    return BuiltEngine(slot.engine, built[0], choice.precision) if built else None
+    record = record or {}
+    built = [variant for variant in choice.variants if variant.file == record.get("graph")]
+    path = record.get("path", runtime.GRAPH)
+    return BuiltEngine(slot.engine, built[0], choice.precision, path, record.get("slower")) if built else None
+
+
+def _proof_key() -> str:
+    return store.digest([PROOF_REVISION, runtime.kernel_source().decode()])
+
+
+def _proof_holds(record: Optional[Dict[str, Any]], host: Host) -> bool:
+    """It does not cover other kernels than those that it ran, nor kernels that could not be compiled then."""
+    return bool(record and record.get("proof") == _proof_key() and (record.get("had_nvrtc") or not host.own_nms))
 
 
 def _owner(source: Source, host: Host) -> str:

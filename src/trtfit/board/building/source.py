@@ -50,6 +50,8 @@ def _as_option(hint: str, value: Any) -> str:
     """What the user told `convert` about the model has to be told again."""
     if hint == "best_class_only":
         return "--best-class" if value else "--every-class"
+    if isinstance(value, bool):
+        return ("--" if value else "--no-") + hint.replace("_", "-")
     parts = value if isinstance(value, list) else [value]
     return "--{}={}".format(hint, ("x" if hint == "size" else ",").join(map(str, parts)))
 

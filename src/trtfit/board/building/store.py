@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Optional
 
@@ -100,6 +101,11 @@ class Slot:
             remove(self.engine)
             raise
         return record
+
+    def reopen(self) -> None:
+        """Makes a copy of the engine the candidate, to be proved again."""
+        with self.engine.open("rb") as engine, replacing(self.candidate, _partial(self.candidate)) as copy:
+            shutil.copyfileobj(engine, copy)
 
     def clear_candidate(self) -> None:
         remove(self.candidate)

@@ -13,7 +13,7 @@ from ..spec import Detection, Selection
 from . import kernels
 from .gpu_nms import Collector, Results, Selector
 from .gpu_resize import Resizer
-from .pipeline import Pipeline, needs_own_nms
+from .pipeline import Pipeline, Tensors, needs_own_nms
 from .session import Session
 
 _STAGES = ("resize", "network", "nms")
@@ -23,22 +23,23 @@ _CURRENT = cuda.Current()
 class GpuPipeline(Pipeline):
     def __init__(
         self,
-        engine: Engine,
+        session: Session,
         reload: Callable[[], Engine],
         module: cuda.Module,
         manifest: Manifest,
         variant: Variant,
         selection: Selection,
+        record: bool = True,
     ) -> None:
         assert manifest.input
         self.batch = variant.batch
-        self._engine, self._reload, self._recipe = engine, reload, (module, manifest, variant, selection)
+        self._session, self._reload, self._record = session, reload, record
+        self._module, self._manifest, self._variant, self._selection = module, manifest, variant, selection
         self._input = variant.inputs[0]
         self._graphs: Dict[Tuple[str, ...], Optional[cuda.Graph]] = {}
         self._count = 0  # the pictures in the running batch
         self._size = 0  # the batch that the engine is set to, which a static engine pads them to
         with _CURRENT:
-            self._session = Session(engine)
             self._stream = self._session.stream
             self._resized = cuda.Event()
             self._session.set_shapes({self._input.name: (self.batch.max,) + self._input.shape[1:]})
@@ -89,8 +90,26 @@ class GpuPipeline(Pipeline):
 
     def twin(self) -> "GpuPipeline":
         with _CURRENT:
-            engine = self._reload() if self._engine.dynamic else self._engine
-        return GpuPipeline(engine, self._reload, *self._recipe)
+            session = Session(self._reload() if self._session.engine.dynamic else self._session.engine)
+        recipe = self._module, self._manifest, self._variant, self._selection
+        return GpuPipeline(session, self._reload, *recipe, record=self._record)
+
+    def tensors(self) -> Tensors:
+        with _CURRENT:
+            return {one.role: self._session.download(one.name) for one in self._variant.inputs + self._variant.outputs}
+
+    def choose_again(self, outputs: Tensors, selection: Selection) -> List[List[Detection]]:
+        with _CURRENT:
+            for tensor in self._variant.outputs:
+                if tensor.role in outputs:
+                    data = np.asarray(outputs[tensor.role], self._session.ports[tensor.name].dtype)
+                    self._stream.upload(self._session.address(tensor.name), data)
+            results, stage = self._results, self._nms
+            if selection != self._selection:
+                results, stage = self._output_stage(self._module, self._manifest, self._variant, selection)
+            stage.enqueue(self._size)
+            self._stream.wait()
+        return list(map(results.read, range(self._size)))
 
     def _take(self, pictures: Sequence[Any]) -> bool:
         if self._count:  # an interrupt came between `start` and `finish`
@@ -111,11 +130,11 @@ class GpuPipeline(Pipeline):
     def _run(self, stages: Tuple[str, ...]) -> None:
         if "resize" in stages:
             self._resizer.send(self._size)
-        if stages not in self._graphs:
+        if self._record and stages not in self._graphs:
             self._graphs[stages] = self._stream.capture(lambda: self._enqueue(stages))
             if self._graphs[stages] is None and stages == _STAGES:
                 note("This engine cannot be recorded as a CUDA graph, so its layers are launched one by one.")
-        graph = self._graphs[stages]
+        graph = self._graphs.get(stages)
         if graph:
             self._stream.replay(graph)
         else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 
 from .. import cuda
-from ..preprocess import place, taps
+from ..preprocess import place, steps, taps
 from ..spec import InputSpec
 from . import copying, frames, kernels
 
@@ -39,8 +39,8 @@ class _Slot:
 class Resizer:
     def __init__(self, module: cuda.Module, stream: cuda.Stream, spec: InputSpec, planes: int, batch: int) -> None:
         self._module, self._stream, self._spec = module, stream, spec
-        tap_count = len(taps(spec, 1, 1))
-        self._kernel = module.kernel("resize_{}_taps".format(tap_count))
+        tap_count = 0 if spec.antialias else len(taps(spec, 1, 1))
+        self._kernel = module.kernel("antialias" if spec.antialias else "resize_{}_taps".format(tap_count))
         self._slots = [_Slot() for _ in range(batch)]
         self._has_bus = not cuda.integrated()
         copying.helpers()  # now, so that no frame waits for the compiler
@@ -148,12 +148,14 @@ def _pinned_owner(frame: np.ndarray) -> Optional[cuda.PinnedMemory]:
 @functools.lru_cache(maxsize=64)
 def _geometry(spec: InputSpec, width: int, height: int, pack_rows: bool) -> _Geometry:
     placed = place(spec, width, height)
+    header = _GEOMETRY.pack(*placed, width, height, *steps(spec, width, height))
+    if spec.antialias:  # its kernel works out the weights, and reads every row at least twice
+        return _Geometry(np.frombuffer(header, np.uint8), None, 2 * height)
     across, down = _tap_table(spec, width, placed.width), _tap_table(spec, height, placed.height)
     rows, packed = np.unique(down["index"].ravel(), return_inverse=True)
     pack_rows = pack_rows and len(rows) < height
     if pack_rows:
         down["index"] = packed.reshape(down.shape)
-    header = _GEOMETRY.pack(*placed, width, height, width / placed.width, height / placed.height)
     table = np.frombuffer(header + across.tobytes() + down.tobytes(), np.uint8)
     row_reads = placed.height + np.count_nonzero(np.diff(down["index"], axis=1))
     return _Geometry(table, rows.astype(np.intp) if pack_rows else None, int(row_reads))

@@ -1,26 +1,22 @@
-"""The runtime's CUDA kernels: their source, and the structures that they take, field for field as in the .cu files."""
+"""The runtime's CUDA kernels, and the structures that they take, field for field as in the .cu files."""
 
-import pkgutil
 from ctypes import Structure, c_float, c_int, c_void_p
 from pathlib import Path
 from typing import Any, List, Optional, Tuple
 
 from .. import cuda, nvrtc
+from . import kernel_source
 
 THREADS = 256
 SCORES_PER_BLOCK = 4 * THREADS
 NUMBER_TYPES = ("float32", "int32", "int64")
 
 
-def source() -> bytes:
-    return b"\n".join(pkgutil.get_data(__name__, name) or b"" for name in ("resize.cu", "nms.cu"))
-
-
 def load(cache: Optional[Path]) -> cuda.Module:
     """Raises `Refused` without NVRTC, unless the folder `cache` holds the kernels already."""
     gpu = cuda.gpu(measure_free=False)
     assert gpu
-    return nvrtc.load_module(source(), gpu.capability, cache)
+    return nvrtc.load_module(kernel_source(), gpu.capability, cache)
 
 
 def _fields(kind: Any, names: str) -> List[Tuple[str, Any]]:

@@ -1,7 +1,7 @@
 """What every way of running a detector offers, and the plainest of them: NumPy around the network."""
 
 import time
-from typing import Any, Callable, Dict, List, Optional, Sequence
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -38,6 +38,14 @@ class Pipeline:
         """Another pipeline that can run while this one does, where that gains anything."""
         return None
 
+    def tensors(self) -> Tensors:
+        """For the proof: by role, what the network took and gave in the last run."""
+        raise NotImplementedError
+
+    def choose_again(self, outputs: Tensors, selection: Selection) -> List[List[Detection]]:
+        """For the proof: the detections of the last run, a full batch, had the network given these tensors."""
+        raise NotImplementedError
+
 
 class HostPipeline(Pipeline):
     def __init__(self, network: Network, manifest: Manifest, variant: Variant, selection: Selection) -> None:
@@ -45,7 +53,9 @@ class HostPipeline(Pipeline):
         self.batch = variant.batch
         self._network, self._variant, self._selection = network, variant, selection
         self._spec, self._classes = manifest.input, manifest.classes
-        self._own_nms = needs_own_nms(manifest, variant, selection)
+        self._manifest = manifest
+        self._sizes: List[Tuple[int, int]] = []
+        self._tensors: Tensors = {}
         self._found: List[List[Detection]] = []
         self._seconds: Dict[str, float] = {}
 
@@ -55,12 +65,12 @@ class HostPipeline(Pipeline):
         planes = [prepare(self._spec, frame) for frame in frames]
         planes += planes[-1:] * (self.batch.min - len(planes))
         prepared = time.perf_counter()
-        outputs = by_role(self._variant, self._network({self._variant.inputs[0].name: np.stack(planes)}))
+        batch = np.stack(planes)
+        outputs = by_role(self._variant, self._network({self._variant.inputs[0].name: batch}))
         inferred = time.perf_counter()
-        self._found = [
-            nms.to_detections(self._choose(outputs, item), self._spec, self._classes, frame.shape[1], frame.shape[0])
-            for item, frame in enumerate(frames)
-        ]
+        self._sizes = [(frame.shape[1], frame.shape[0]) for frame in frames]
+        self._tensors = dict(outputs, picture=batch)
+        self._found = self.choose_again(outputs, self._selection)
         self._seconds = {
             "resize": prepared - started,
             "network": inferred - prepared,
@@ -74,10 +84,19 @@ class HostPipeline(Pipeline):
         self.start(pictures)
         return self._seconds
 
-    def _choose(self, outputs: Tensors, item: int) -> nms.Chosen:
-        if self._own_nms:
-            return nms.select(outputs["boxes"][item], outputs["scores"][item], self._selection)
-        return chosen_by_graph(outputs, item, self._selection)
+    def tensors(self) -> Tensors:
+        return self._tensors
+
+    def choose_again(self, outputs: Tensors, selection: Selection) -> List[List[Detection]]:
+        return [
+            nms.to_detections(self._choose(outputs, item, selection), self._spec, self._classes, *size)
+            for item, size in enumerate(self._sizes)
+        ]
+
+    def _choose(self, outputs: Tensors, item: int, selection: Selection) -> nms.Chosen:
+        if needs_own_nms(self._manifest, self._variant, selection):
+            return nms.select(outputs["boxes"][item], outputs["scores"][item], selection)
+        return chosen_by_graph(outputs, item, selection)
 
 
 def needs_own_nms(manifest: Manifest, variant: Variant, selection: Selection) -> bool:

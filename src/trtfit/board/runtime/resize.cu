@@ -1,5 +1,6 @@
 // Resizes, pads and transposes uint8 frames into the network's input: `preprocess.prepare`, bit for bit.
 // The host works out which pixels each new pixel blends, so one kernel serves every interpolation.
+// Only antialiasing, which blends ever more of them as the frame grows, has a kernel of its own.
 
 #define RESIZE_THREADS 256
 #define ROW_CACHE_WORDS 1536  // of 16 bytes: two rows of a 4K frame
@@ -30,6 +31,10 @@ struct ResizeJob {
     int whole_pixels;
     float fill[3];
 };
+
+__device__ float rounded(float value, const ResizeJob& job) {
+    return job.whole_pixels ? fminf(fmaxf(floorf(value + 0.5f), 0), 255) : value;
+}
 
 // A frame in host memory crosses the bus at full speed only in wide, neighbouring reads, each made once.
 // So the rows that a block blends go to shared memory first, each keeping its place within a 16-byte word.
@@ -117,9 +122,7 @@ __device__ void resize(const ResizeJob& job) {
                     pixel[channel] += blend * tap.weight;
                 }
             }
-            for (int channel = 0; channel < 3; channel++) {
-                if (job.whole_pixels) pixel[channel] = fminf(fmaxf(floorf(pixel[channel] + 0.5f), 0), 255);
-            }
+            for (int channel = 0; channel < 3; channel++) pixel[channel] = rounded(pixel[channel], job);
         }
         for (int channel = 0; channel < 3; channel++) out[channel * plane + column] = pixel[channel];
     }
@@ -127,3 +130,51 @@ __device__ void resize(const ResizeJob& job) {
 
 extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) resize_2_taps(ResizeJob job) { resize<2>(job); }
 extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) resize_4_taps(ResizeJob job) { resize<4>(job); }
+
+// The old pixels that one new pixel blends along an axis: `preprocess._wide_taps`.
+struct Triangle {
+    float centre, reach, total;
+    int first, stop;
+};
+
+__device__ float height_at(const Triangle& triangle, int at) {
+    return fmaxf(1 - fabsf(at - triangle.centre) / triangle.reach, 0);
+}
+
+__device__ Triangle triangle_of(int index, float size, int new_size) {
+    const float step = size / new_size;
+    Triangle triangle = {(index + 0.5f) * step - 0.5f, fmaxf(step, 1), 0, 0, 0};
+    triangle.first = (int)fmaxf(ceilf(triangle.centre - triangle.reach), 0);
+    triangle.stop = min(triangle.first + (int)(2 * triangle.reach) + 1, (int)size);
+    for (int at = triangle.first; at < triangle.stop; at++) triangle.total += height_at(triangle, at);
+    return triangle;
+}
+
+// A block writes one row of one picture's three planes. Its Geometry has no taps.
+extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) antialias(ResizeJob job) {
+    const Geometry geometry = *(const Geometry*)(job.geometries + (long long)blockIdx.y * job.geometry_bytes);
+    const Frame frame = job.frames[blockIdx.y];
+    const int y = (int)blockIdx.x - geometry.top;
+    const long long plane = (long long)job.width * job.height;
+    float* out = job.planes + blockIdx.y * 3 * plane + (long long)blockIdx.x * job.width;
+    for (int column = threadIdx.x; column < job.width; column += RESIZE_THREADS) {
+        const int x = column - geometry.left;
+        const bool inside = y >= 0 && y < geometry.height && x >= 0 && x < geometry.width;
+        float sums[3] = {};
+        if (inside) {
+            const Triangle across = triangle_of(x, geometry.picture_width, geometry.width);
+            const Triangle down = triangle_of(y, geometry.picture_height, geometry.height);
+            for (int row = down.first; row < down.stop; row++) {
+                float blends[3] = {};
+                for (int at = across.first; at < across.stop; at++) {
+                    const unsigned char* source = frame.pixels + row * frame.row_stride + at * frame.pixel_stride;
+                    const float weight = height_at(across, at) / across.total;
+                    for (int c = 0; c < 3; c++) blends[c] += source[c * frame.channel_stride] * weight;
+                }
+                const float weight = height_at(down, row) / down.total;
+                for (int c = 0; c < 3; c++) sums[c] += rounded(blends[c], job) * weight;
+            }
+        }
+        for (int c = 0; c < 3; c++) out[c * plane + column] = inside ? rounded(sums[c], job) : job.fill[c];
+    }
+}

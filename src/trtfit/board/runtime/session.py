@@ -13,7 +13,7 @@ class Session:
     """Calling it runs arrays through the engine. Its other methods, and making one, need `cuda.Current`."""
 
     def __init__(self, engine: Engine) -> None:
-        self.stream = cuda.Stream()
+        self.engine, self.stream = engine, cuda.Stream()
         self.ports = {port.name: port for port in engine.ports}
         self._context = engine.context()
         self._memory: Dict[str, cuda.DeviceMemory] = {}
@@ -26,7 +26,7 @@ class Session:
                 self.stream.upload(self.address(name), np.asarray(array, self.ports[name].dtype))
             self.enqueue()
             self.stream.wait()
-            return {name: self._download(name) for name, port in self.ports.items() if not port.is_input}
+            return {name: self.download(name) for name, port in self.ports.items() if not port.is_input}
 
     def set_shapes(self, inputs: Mapping[str, Shape]) -> None:
         """Memory only ever grows, so addresses stay as they are after the largest shapes have been set once."""
@@ -49,7 +49,7 @@ class Session:
     def enqueue(self) -> None:
         self._context.enqueue(self.stream)
 
-    def _download(self, name: str) -> np.ndarray:
+    def download(self, name: str) -> np.ndarray:
         known = name in self._memory
         address, shape = (self.address(name), self.shape(name)) if known else self._context.sized_by_data(name)
         return self.stream.download(address, shape, self.ports[name].dtype)

@@ -8,36 +8,35 @@ from ..bundle import Bundle
 from ..console import note
 from ..errors import Refused
 from ..spec import Selection
-from . import kernels
-from .gpu_pipeline import GpuPipeline
+from . import CPU
 from .models import LoadedDetector, LoadedNetwork
-from .pipeline import HostPipeline, Pipeline
+from .paths import open_path
 from .session import Session
+
+_ON_CPU = "Resizing and NMS run on the CPU, which is slower: {}. See `trtfit doctor`."
 
 
 def load(
     bundle: Bundle, precision: Optional[str], selection: Optional[Selection]
 ) -> Union[LoadedDetector, LoadedNetwork]:
-    return load_built(bundle, building.ensure_engine(bundle, precision), selection)
+    """On the path that the engine was proved with."""
+    built = building.ensure_engine(bundle, precision)
 
-
-def load_built(
-    bundle: Bundle, built: "building.BuiltEngine", selection: Optional[Selection]
-) -> Union[LoadedDetector, LoadedNetwork]:
     def read_engine() -> Engine:
         return Engine(built.path.read_bytes())
 
-    variant = built.variant
-    pipeline: Pipeline
     with cuda.Current():
-        engine = read_engine()
-        if selection is None:
-            return LoadedNetwork(Session(engine), variant, "tensorrt", built.precision)
-        try:
-            module = kernels.load(built.path.parent)
-        except Refused as error:
-            note("Resizing and NMS run on the CPU, which is slower: {}. See `trtfit doctor`.".format(error))
-            pipeline = HostPipeline(Session(engine), bundle.manifest, variant, selection)
-        else:
-            pipeline = GpuPipeline(engine, read_engine, module, bundle.manifest, variant, selection)
+        session = Session(read_engine())
+    if selection is None:
+        return LoadedNetwork(session, built.variant, "tensorrt", built.precision)
+    recipe = session, read_engine, built.path.parent, bundle.manifest, built.variant, selection
+    if built.runs_on == CPU:
+        note(_ON_CPU.format(built.slower))
+    try:
+        pipeline = open_path(built.runs_on, *recipe)
+    except Refused as error:
+        if isinstance(error, cuda.CudaError) and error.code == cuda.OUT_OF_MEMORY:
+            raise
+        note(_ON_CPU.format(error))
+        pipeline = open_path(CPU, *recipe)
     return LoadedDetector(pipeline, "tensorrt", built.precision)

@@ -3,14 +3,13 @@
 import onnx_ir as ir
 
 from ...board.errors import BadInput
-from ...board.manifest import FP32_PREFIX, NMS_FORMS, Claim
+from ...board.manifest import FP32_PREFIX, NMS_FORMS, PLUGIN_FORMS, Claim
 from ...graph.builder import Builder
 from ...graph.edit import copy, cut, expose
 from ..network import FLOAT, batch_axis, finish
 from . import batched, efficient, plain
 from .stage import PLUGIN_DOMAIN, Detections, Task
 
-PLUGIN_FORMS = ("efficient", "batched")
 _IN_GRAPH = {"efficient": efficient, "batched": batched, "plain": plain}
 
 

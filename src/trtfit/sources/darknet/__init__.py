@@ -7,7 +7,8 @@ from ...board.manifest import Claim
 from ...detector import Detector, Original
 from .. import labels
 from ..conventions import Conventions
-from ..lifted import Hints, Lifted
+from ..hints import Hints
+from ..lifted import Lifted
 from . import keys, opencv
 from .network import Network
 from .pair import read_pair
@@ -23,8 +24,8 @@ def read(path: Path, hints: Hints) -> Lifted:
     network, file = read_pair(path, hints)
     trunk, head = network.trunk(file), network.head
     conventions = Conventions(fit="letterbox" if network.cfg.net.flag("letter_box") else "stretch", fill=127.5)
-    spec = conventions.input(network.width, network.height, hints)
-    claims = conventions.claims(hints) + _cfg_claims(network)
+    conventions = conventions.overruled(hints)
+    spec, claims = conventions.input(network.width, network.height), _cfg_claims(network)
     original: Original
     if reason := opencv.why_not(network):
         original = PlainOriginal(trunk, head, spec)
@@ -33,8 +34,8 @@ def read(path: Path, hints: Hints) -> Lifted:
         original = opencv.OpenCvOriginal(network, file, spec)
         claims.append(Claim("proved", "the layers, weights and anchors are read as OpenCV reads them"))
     family = "Darknet YOLOv2" if head.scales[0].coding == "region" else "Darknet YOLO"
-    detector = Detector(family, spec, trunk, head, conventions.selection(hints), labels.of_model(range(head.classes)))
-    return Lifted(detector, original, tuple(claims))
+    detector = Detector(family, spec, trunk, head, conventions.selection(), labels.of_model(range(head.classes)))
+    return Lifted(detector, original, tuple(claims), conventions=conventions)
 
 
 def _cfg_claims(network: Network) -> list[Claim]:
@@ -45,6 +46,10 @@ def _cfg_claims(network: Network) -> list[Claim]:
     if cfg.remarks:
         more = f"; and {len(cfg.remarks) - _MAX_REMARKS} more" if len(cfg.remarks) > _MAX_REMARKS else ""
         claims.append(Claim("assumed", f"as in Darknet, the cfg's {'; '.join(cfg.remarks[:_MAX_REMARKS])}{more}"))
+    if cfg.net.flag("letter_box"):
+        claims.append(
+            Claim("approximate", "Darknet's own letterbox can be a pixel smaller, as it rounds the size down")
+        )
     nms_kind = network.head.scales[-1].nms_kind
     if nms_kind in ("greedynms", "diounms"):
         text = f"NMS goes by overlap alone; with nms_kind={nms_kind}, Darknet also weighs how far apart the centres are"

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...board.console import note
 from ...board.errors import BadInput, TrtfitError
 from .. import recognise
-from ..lifted import Hints
+from ..hints import Hints
 from .cfg import read_cfg
 from .network import Network
 from .weights import WeightsFile

@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from ...board.errors import BadInput
 from ...board.manifest import FP32_PREFIX, Claim
 from ...detector import MAX_SIDE, Detector
 from ...graph.edit import cut, static_shape
-from ...graph.evaluate import CannotRun
+from ...graph.evaluate import CannotRun, Session
 from .. import labels
-from ..lifted import Hints, Lifted, Unknown
+from ..hints import Hints
+from ..lifted import Lifted, Unknown
 from . import anchor_maps, evidence, pixels
-from .choice import FAMILIES, Reading, choose
+from .choice import FAMILIES, NoReading, Reading, choose, describe
 from .original import OnnxOriginal
 from .picture import PictureInput, at_metadata_size, find_picture, metadata_size
 
@@ -28,9 +30,10 @@ def lift(model: ir.Model, hints: Hints) -> Lifted | Unknown:
     outcome = f"--head {RAW} was given" if name == RAW else _lift(model, hints, name)
     if isinstance(outcome, Lifted):
         return outcome
+    reason, heads = (outcome, ()) if isinstance(outcome, str) else outcome
     if name not in (None, RAW):
-        raise BadInput(f"the model cannot be read as --head {name}: {outcome}.")
-    return Unknown(model if hints.size else at_metadata_size(model), outcome)
+        raise BadInput(f"the model cannot be read as --head {name}: {reason}.")
+    return Unknown(model if hints.size else at_metadata_size(model), reason, heads)
 
 
 def _head_name(given: str | None) -> str | None:
@@ -42,7 +45,7 @@ def _head_name(given: str | None) -> str | None:
     return name
 
 
-def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | str:
+def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | NoReading | str:
     if any(node.op_type == "NonMaxSuppression" or "NMS" in node.op_type for node in model.graph.all_nodes()):
         return (
             "it holds an NMS of its own. If it is a YOLO, export it without, and trtfit adds one that suits the target"
@@ -64,17 +67,20 @@ def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | str:
             return f"it is written for batches of {picture.batch}. Export it with a batch of 1, or a dynamic one"
         return "some of its shapes cannot be worked out beforehand"
     try:
-        reading = choose(fixed, evidence.gather(fixed, size), name)
+        chosen = choose(fixed, evidence.gather(fixed, size), name)
     except CannotRun:
         return "ONNX Runtime cannot run its last layers"
-    if isinstance(reading, str):
-        return reading
+    if isinstance(chosen, NoReading):
+        return chosen
+    reading, rivals = chosen
+    if picture.size_input is not None and not _only_scales_boxes(picture, reading):
+        return f"its input {picture.size_input.name!r} does something else than scale the boxes to the picture's size"
     if hints.size not in (None, size):
         raise BadInput(
             f"the model was exported for {size[0]}x{size[1]} and takes no other size. Leave --size out, or export it "
             "again at that size or with dynamic axes."
         )
-    return _lifted(model, picture, reading, hints)
+    return replace(_lifted(model, picture, reading, hints), other_heads=rivals)
 
 
 def _size(picture: PictureInput, wanted: tuple[int, int] | None) -> tuple[int, int]:
@@ -94,30 +100,43 @@ def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hin
     shorter = anchor_maps.rewritten(found, head)
     decoding, order = (shorter, shorter.order) if shorter else (head, slice(None))
     trunk = cut(found.model, list(found.model.graph.inputs), decoding.tensors)
-    conventions, ranking = pixels.as_stated(family.conventions, picture, trunk), found.ranking
+    stated, ranking = pixels.as_stated(family.conventions, picture, trunk, hints), found.ranking
     if ranking is not None:
-        conventions = replace(conventions, max_detections=ranking.boxes.rows, best_class_only=ranking.best_class_only)
-    spec, selection = conventions.input(*found.size, hints), conventions.selection(hints)
-    classes = labels.of_model(head.class_ids, model.metadata_props)
-    own_list = ranking if selection.best_class_only == conventions.best_class_only else None
-    claims = (*_claims(picture, reading), *conventions.claims(hints))
-    detector = Detector(family.title, spec, trunk, decoding, selection, classes)
-    return Lifted(detector, OnnxOriginal(picture, spec, head, own_list, order), claims, model)
+        stated = replace(stated, max_detections=ranking.listed.boxes.rows, best_class_only=ranking.best_class_only)
+    if found.best_class is not None:
+        stated = replace(stated, best_class_only=True)
+    if picture.size_input is not None:  # the exports of RT-DETR's and D-FINE's own authors, who resize with Pillow
+        stated = replace(stated, antialias=True)
+    conventions = stated.overruled(hints)
+    spec, classes = conventions.input(*found.size), labels.of_model(head.class_ids, model.metadata_props)
+    own_list = ranking if conventions.best_class_only == stated.best_class_only else None
+    detector = Detector(family.title, spec, trunk, decoding, conventions.selection(), classes)
+    original = OnnxOriginal(picture, spec, head, own_list, found.best_class, order)
+    grounds = "going by what its last layers compute" if reading.shown else "as --head says"
+    meaning = f"the outputs are a {family.title}'s, {grounds}: {describe(reading)} (--head)"
+    return Lifted(detector, original, tuple(_claims(picture, reading)), model, conventions=conventions, head=meaning)
+
+
+def _only_scales_boxes(picture: PictureInput, reading: Reading) -> bool:
+    """A size of 1 by 1 should give boxes in fractions, whichever side comes first. Then 2 by 2 doubles them."""
+    assert picture.size_input is not None
+    width, height = reading.found.size
+    feeds = picture.feeds(np.random.default_rng(0).random((3, height, width), np.float32))
+    name, session = picture.size_input.name or "", Session(picture.model)
+    pairs = zip(session(feeds), session({**feeds, name: 2 * feeds[name]}), strict=True)
+    changed = [(once, twice) for once, twice in pairs if not np.array_equal(once, twice)]
+    doubled = all((np.isclose(twice, 2 * once) | (twice == once)).all() for once, twice in changed)
+    return bool(changed) and doubled and reading.head.extent == (1, 1)
 
 
 def _claims(picture: PictureInput, reading: Reading) -> list[Claim]:
-    family, found = reading.family, reading.found
-    grounds = "going by what its last layers compute (--head)"
-    if not reading.shown:
-        rivals = [other.name for other in FAMILIES if other.read(found) and other.shows(found)]
-        grounds = "as --head says" + (f", although its last layers are those of {rivals[0]}" if rivals else "")
-    claims = [Claim("assumed", f"the outputs are a {family.title}'s ({family.layout}), {grounds}")]
+    claims = []
     if reading.left_out:
         claims.append(Claim("approximate", f"the model also gives {reading.left_out}, which the bundle leaves out"))
     if picture.was_half:
         claims.append(Claim("assumed", "the model is stored in FP16; it is converted and compared in FP32"))
-    claims += [Claim("assumed", f"the input {value.name!r} is all ones") for value in picture.others]
-    return claims
+    masks = [value for value in picture.others if value is not picture.size_input]
+    return claims + [Claim("assumed", f"the input {value.name!r} is a mask, and is all ones") for value in masks]
 
 
 def _is_static(model: ir.Model) -> bool:

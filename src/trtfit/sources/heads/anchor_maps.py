@@ -35,7 +35,7 @@ class AnchorMapHead:
     largest: np.ndarray  # a size is largest * sigmoid**2
 
     def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        rows = [math.prod(_layout(value, self.table.boxes.width)) for value in self.tensors]
+        rows = [math.prod(_layout(value, 5 + len(self.table.class_ids))) for value in self.tensors]
         parts = split_maps(build, raw, rows, len(self.table.class_ids))
         places, roots, objectness, classes = (build.op("Sigmoid", part) for part in parts)
         centres = build.op("Add", build.op("Mul", places, self.spans), self.starts)
@@ -48,23 +48,19 @@ class AnchorMapHead:
 
 def rewritten(found: Evidence, table: TableHead) -> AnchorMapHead | None:
     """None unless it computes what the export's own decoding does."""
-    maps, width = found.tail.inputs, table.boxes.width
-    if not (found.one_table and table.objectness and len(table.class_ids) == width - 5):
-        return None
+    maps, width = found.tail.inputs, 5 + len(table.class_ids)
     rows = [math.prod(_layout(value, width)) for value in maps]
-    if not all(rows) or sum(rows) != table.boxes.rows:
+    if not (found.squares_sizes and all(rows) and sum(rows) == table.boxes.rows):
         return None
-    at_rest = found.tail.at_rest[table.boxes.value]
-    first_rows = [table.boxes.of(run[table.boxes.value] != at_rest).argmax() for run in found.tail.one_at_a_time]
+    first_rows = [found.tail.moved(table.boxes, run).argmax() for run in found.tail.one_at_a_time]
     ordered = [maps[index] for index in np.argsort(first_rows)]
     order = _cell_by_cell([_layout(value, width) for value in ordered])
-    lowest, highest = (
-        table.boxes.of(found.tail.given(dict.fromkeys(maps, level))[table.boxes.value])[None, order]
-        / np.array(table.extent * 2, np.float32)
-        for level in (-_SATURATING, _SATURATING)
+    assert found.grid
+    (starts, _), (ends, largest) = (
+        [part[None, order].astype(np.float32) for part in found.grid.centres_and_sizes(found.boxes_at(at), found.size)]
+        for at in (-_SATURATING, _SATURATING)
     )
-    starts = lowest[..., :2].copy()
-    head = AnchorMapHead(table, ordered, order, starts, highest[..., :2] - starts, highest[..., 2:].copy())
+    head = AnchorMapHead(table, ordered, order, starts, ends - starts, largest)
     return head if _agrees(head, found) else None
 
 

@@ -1,6 +1,8 @@
 """A model's tensor seen as a table with a row for each box."""
 
+import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -53,3 +55,24 @@ def tables(value: ir.Value) -> list[Columns]:
     first, second = sizes
     ways = [Columns(value, first, second, False, 0, second), Columns(value, second, first, True, 0, first)]
     return ways if first >= second else ways[::-1]
+
+
+class Listing(NamedTuple):
+    """Outputs that give each box one score and one class."""
+
+    boxes: Columns
+    scores: Columns
+    classes: Columns
+
+
+def listings(outputs: list[ir.Value]) -> list[Listing]:
+    """The ways to see the outputs as that: one table of six columns, or three tensors."""
+    views = [tables(value) for value in outputs]
+    if len(views) == 1:
+        return [Listing(table.part(0, 4), table.part(4, 5), table.part(5)) for table in views[0] if len(table) == 6]
+    ways = (Listing(*parts) for order in itertools.permutations(views) for parts in itertools.product(*order))
+    return [
+        way
+        for way in (ways if len(views) == 3 else ())
+        if tuple(map(len, way)) == (4, 1, 1) and way.boxes.rows == way.scores.rows == way.classes.rows
+    ]

@@ -1,34 +1,47 @@
 """Detection transformers, which give a box for each of their queries and need no NMS."""
 
+from dataclasses import replace
+
 from ...graph.edit import static_shape
-from ..conventions import Conventions
+from ..conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions
 from .evidence import Evidence
-from .family import Family
+from .family import Family, with_background
 from .table_head import TableHead
 
-_IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+_PILLOW_AND_IMAGENET = Conventions(mean=IMAGENET_MEAN, std=IMAGENET_STD, antialias=True, iou_threshold=None)
 
 
 def _could_be_queries(found: Evidence) -> bool:
-    return not found.boxes.transposed and found.grid is None and bool(found.boxes_are_squashed or found.ranking)
+    listed = found.ranking or found.best_class
+    return found.cells is None and not found.boxes.transposed and bool(listed or found.boxes_are_squashed)
 
 
 def _read_softmax(found: Evidence) -> TableHead | None:
-    """The last class is "no object"."""
-    if not _could_be_queries(found) or found.ranking or len(found.scores) < 2:
+    """One class is "no object"."""
+    if not _could_be_queries(found) or found.ranking or found.best_class or len(found.scores) < 2:
         return None
-    if not (found.scores_are_logits or found.scores_add_up):
+    if not (found.scores_are_logits or found.adds_up(found.scores)) or found.boxes_are_ordered:
         return None
-    activation = "softmax" if found.scores_are_logits else None
-    return TableHead(found.boxes, found.scores, False, (1, 1), activation=activation, background="last")
+    if found.boxes_rest_alike and not found.in_layer_order(found.boxes):
+        return None
+    head = TableHead(found.boxes, found.scores, False, (1, 1), activation="softmax" * found.scores_are_logits or None)
+    return with_background(found, head, usually_first=False)
 
 
 def _read_sigmoid(found: Evidence) -> TableHead | None:
     if not _could_be_queries(found) or not (found.scores_are_logits or found.all_probabilities):
         return None
-    extent = found.size if found.boxes_are_large else (1, 1)
+    if found.box_extent is None or not found.in_layer_order(found.scores) or found.adds_up(found.scores):
+        return None
+    if found.scores_are_logits and len(found.scores) > 1 and _has_no_object(found):
+        return None
     activation = "sigmoid" if found.scores_are_logits else None
-    return TableHead(found.boxes, found.scores, found.boxes_are_ordered, extent, activation=activation)
+    return TableHead(found.boxes, found.scores, found.boxes_are_ordered, found.box_extent, found.factor, activation)
+
+
+def _has_no_object(found: Evidence) -> bool:
+    """Without reference points it is the first DETR, and its logits are for a softmax."""
+    return _shows_detr(found) and found.usual_winner == len(found.scores) - 1
 
 
 def _shows_detr(found: Evidence) -> bool:
@@ -48,7 +61,7 @@ def _shows_rt_detr(found: Evidence) -> bool:
 DETR = Family(
     "detr",
     "DETR",
-    Conventions(mean=_IMAGENET_MEAN, std=_IMAGENET_STD, score_threshold=0.5, iou_threshold=None, best_class_only=True),
+    replace(_PILLOW_AND_IMAGENET, score_threshold=0.5, best_class_only=True),
     'boxes of 0..1, and logits for a softmax that ends with "no object"',
     _read_softmax,
     _shows_detr,
@@ -65,8 +78,8 @@ RT_DETR = Family(
 DEFORMABLE_DETR = Family(
     "deformable-detr",
     "Deformable DETR",
-    Conventions(mean=_IMAGENET_MEAN, std=_IMAGENET_STD, iou_threshold=None),
-    "as rt-detr, but for pictures with ImageNet's normalisation",
+    _PILLOW_AND_IMAGENET,
+    "boxes of 0..1, and a sigmoid for each class, on pictures with ImageNet's normalisation",
     _read_sigmoid,
     lambda found: False,
 )

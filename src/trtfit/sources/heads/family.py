@@ -1,11 +1,15 @@
-"""What trtfit knows about one family of ONNX detectors."""
+"""What trtfit knows about one family of ONNX detectors, and the readings that several families share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 from ..conventions import Conventions
-from .evidence import Evidence
+from .columns import Columns
+from .evidence import Evidence, with_objectness
+from .scoring import Objectness, Scoring
 from .table_head import TableHead
+
+WITH_OBJECTNESS = (Objectness.APART, Objectness.FOLDED)
 
 
 @dataclass(frozen=True)
@@ -14,17 +18,53 @@ class Family:
     title: str
     conventions: Conventions
     layout: str  # its outputs, in words
-    read: Callable[[Evidence], TableHead | None]  # the head, if the outputs could be this family's
-    shows: Callable[[Evidence], bool]  # given that, whether the graph shows that they are
+    read: Callable[[Evidence], TableHead | None]  # the head, unless the evidence contradicts this family
+    shows: Callable[[Evidence], bool]  # given that, whether the graph shows that it is this family's
 
 
-def probability_head(
-    found: Evidence, *, corners: bool, pixels: bool, objectness: bool = False, background: str | None = None
-) -> TableHead | None:
-    """For models that decode their boxes and scores themselves. `corners` and `pixels` count where no grid shows."""
-    if found.boxes_are_raw or found.probabilities <= (objectness or background is not None):
+def objectness_of(found: Evidence) -> Objectness | None:
+    return found.scoring.objectness if isinstance(found.scoring, Scoring) else None
+
+
+def class_columns(found: Evidence, kinds: Collection[Objectness]) -> tuple[Columns, Columns | None] | None:
+    """The classes, and what they are still to be multiplied by, if the objectness can be of one of these kinds."""
+    scoring = found.scoring
+    if isinstance(scoring, str):
+        return None
+    if scoring.objectness is Objectness.POSSIBLE:
+        as_class = replace(scoring, objectness=Objectness.NONE)
+        scoring = with_objectness(scoring) if Objectness.APART in kinds else as_class
+    if scoring.objectness not in kinds:
+        return None
+    classes = found.scores.part(scoring.classes.start, scoring.classes.stop)
+    if scoring.objectness is Objectness.APART and scoring.column is not None:
+        return classes, found.scores.part(scoring.column, scoring.column + 1)
+    return classes, found.factor
+
+
+def decoded_head(found: Evidence, kinds: Collection[Objectness], background: bool = False) -> TableHead | None:
+    """For models that decode their boxes and scores themselves."""
+    columns = class_columns(found, kinds)
+    if columns is None or found.boxes_are_raw:
         return None
     if found.grid:
-        corners, pixels = found.grid.corners, found.grid.pixels
-    scores = found.scores.part(0, found.probabilities)
-    return TableHead(found.boxes, scores, corners, found.size if pixels else (1, 1), objectness, background=background)
+        corners, extent = found.grid.corners, found.size if found.grid.pixels else (1, 1)
+    elif found.boxes_rest_alike and found.box_extent:  # each cell places its box anywhere, so there is no grid to show
+        corners, extent = found.boxes_are_ordered, found.box_extent
+    else:
+        return None
+    head = TableHead(found.boxes, columns[0], corners, extent, columns[1])
+    if background:
+        return with_background(found, head, usually_first=True)
+    softmax = len(head.scores) > 1 and found.adds_up(head.scores) and objectness_of(found) is Objectness.NONE
+    return head if found.in_layer_order(head.scores) and not softmax else None  # a softmax must have a background
+
+
+def with_background(found: Evidence, head: TableHead, usually_first: bool) -> TableHead | None:
+    """The background is its layer's first channel or its last, wherever the export has moved that."""
+    order, count = found.layer_order(head.scores).tolist(), len(head.scores)
+    first = usually_first if found.usual_winner not in (order[0], order[-1]) else found.usual_winner == order[0]
+    column, classes = (order[0], order[1:]) if first else (order[-1], order[:-1])
+    if count < 2 or column not in (0, count - 1) or classes != sorted(classes):
+        return None
+    return replace(head, background="first" if column == 0 else "last", first_id=int(first))

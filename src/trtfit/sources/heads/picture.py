@@ -31,6 +31,10 @@ class PictureInput:
     def others(self) -> list[ir.Value]:
         return [value for value in self.model.graph.inputs if value is not self.value]
 
+    @property
+    def size_input(self) -> ir.Value | None:
+        return next((value for value in self.others if len(_sizes(value)) == 2), None)
+
     def feeds(self, planes: np.ndarray) -> dict[str, np.ndarray]:
         """The model's inputs for one normalised picture [3, height, width]."""
         pictures = np.stack([planes.transpose(1, 2, 0) if self.channels_last else planes] * self.batch)

@@ -1,26 +1,27 @@
-"""SSDs in the style of pytorch-ssd and UltraFace: decoded boxes, and a softmax whose first class is the background."""
+"""SSDs in the style of pytorch-ssd and UltraFace: decoded boxes, and a softmax with a background class."""
 
 from ..conventions import Conventions
 from .evidence import Evidence
-from .family import Family, probability_head
+from .family import Family, decoded_head
+from .scoring import Objectness
 from .table_head import TableHead
 
 
 def _read(found: Evidence) -> TableHead | None:
-    if found.one_table or found.ranking:
+    if found.one_table or found.ranking or found.best_class or not found.anchored:
         return None
-    return probability_head(found, corners=True, pixels=False, background="first")
+    return decoded_head(found, (Objectness.NONE,), background=True)
 
 
 def _shows(found: Evidence) -> bool:
-    return found.grid is not None and found.grid.anchored and found.scores_add_up
+    return found.grid is not None and found.adds_up(found.scores)
 
 
 SSD = Family(
     "ssd",
     "SSD (scores and boxes)",
     Conventions(mean=(127, 127, 127), std=(128, 128, 128)),
-    "boxes, and class scores apart with the background first",
+    "boxes, and class scores apart with a background",
     _read,
     _shows,
 )

@@ -19,34 +19,35 @@ class TableHead:
     scores: Columns
     corners: bool  # x1, y1, x2, y2; else centre and size
     extent: tuple[int, int]  # the input's width and height in the boxes' units
-    objectness: bool = False  # the first score column multiplies the others
+    objectness: Columns | None = None  # what the scores are still to be multiplied by
     activation: str | None = None  # "sigmoid" or "softmax", where the model leaves that out
     background: str | None = None  # "first" or "last", where a score column is no class
+    first_id: int = 0
 
     @property
     def tensors(self) -> list[ir.Value]:
         """What the trunk must give."""
-        return list(dict.fromkeys([self.boxes.value, self.scores.value]))
+        return list(dict.fromkeys(part.value for part in (self.boxes, self.scores, self.objectness) if part))
 
     @property
     def class_ids(self) -> range:
-        first = int(self.background == "first")
-        return range(first, first + len(self.scores) - self.objectness - (self.background is not None))
+        return range(self.first_id, self.first_id + len(self.scores) - (self.background is not None))
 
     def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        boxes = self._emit_boxes(build, raw[0])
+        given = dict(zip(self.tensors, raw, strict=True))
+        boxes = self._emit_boxes(build, given[self.boxes.value])
         if self.extent != (1, 1):
             boxes = build.op("Mul", boxes, (1 / np.array([[self.extent * 2]])).astype(np.float32))
-        if self.objectness:
-            parts = (self.scores.part(1), self.scores.part(0, 1))
-            return boxes, build.op("Mul", *(part.emit(build, raw[-1]) for part in parts))
-        scores = self.scores.emit(build, raw[-1])
+        scores = self.scores.emit(build, given[self.scores.value])
         if self.activation:
             scores = (
                 build.op("Softmax", scores, axis=2) if self.activation == "softmax" else build.op("Sigmoid", scores)
             )
+        if self.objectness:
+            scores = build.op("Mul", scores, self.objectness.emit(build, given[self.objectness.value]))
         if self.background:
-            scores = build.slice(scores, 2, self.class_ids.start, self.class_ids.stop)
+            first = int(self.background == "first")
+            scores = build.slice(scores, 2, first, first + len(self.class_ids))
         return boxes, scores
 
     def compute(self, tensors: Mapping[str, np.ndarray]) -> Answer:
@@ -55,7 +56,7 @@ class TableHead:
         if self.activation:
             scores = arithmetic.softmax(scores) if self.activation == "softmax" else arithmetic.sigmoid(scores)
         if self.objectness:
-            scores = scores[:, :1] * scores[:, 1:]
+            scores = scores * self.objectness.of(tensors[self.objectness.value.name or ""])
         if self.background:
             scores = np.delete(scores, 0 if self.background == "first" else -1, axis=1)
         return Answer(self._compute_boxes(boxes) / np.array(self.extent * 2, np.float32), scores)
@@ -66,7 +67,7 @@ class TableHead:
             "rows": self.boxes.rows,
             "box_coding": "corners" if self.corners else "centre and size",
             "box_units": "fraction" if self.extent == (1, 1) else "pixel",
-            "objectness": self.objectness,
+            "objectness": self.objectness is not None,
             "activation": self.activation,
             "background": self.background,
         }

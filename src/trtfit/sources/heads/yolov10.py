@@ -2,16 +2,17 @@
 
 from ..conventions import Conventions
 from .evidence import Evidence
-from .family import Family, probability_head
+from .family import Family, decoded_head
+from .scoring import Objectness
 from .table_head import TableHead
 
 
 def _read(found: Evidence) -> TableHead | None:
-    return probability_head(found, corners=True, pixels=True) if found.ranking else None
+    return decoded_head(found, (Objectness.NONE, Objectness.FOLDED)) if found.ranking else None
 
 
 def _shows(found: Evidence) -> bool:
-    return found.grid is not None and found.grid.from_middle and not found.grid.anchored
+    return found.grid is not None and found.grid.from_middle and not found.anchored
 
 
 YOLOV10 = Family(

@@ -2,19 +2,18 @@
 
 from ..conventions import Conventions
 from .evidence import Evidence
-from .family import Family, probability_head
+from .family import Family, decoded_head, objectness_of
+from .scoring import Objectness
 from .table_head import TableHead
 
 
 def _read(found: Evidence) -> TableHead | None:
-    return None if found.one_table or found.ranking else probability_head(found, corners=True, pixels=False)
+    possible = found.anchored and not (found.one_table or found.ranking)
+    return decoded_head(found, (Objectness.FOLDED, Objectness.NONE)) if possible else None
 
 
 def _shows(found: Evidence) -> bool:
-    grid = found.grid
-    return (
-        grid is not None and grid.anchored and not grid.pixels and found.scores_are_products and not found.scores_add_up
-    )
+    return found.grid is not None and not found.grid.pixels and objectness_of(found) is Objectness.FOLDED
 
 
 YOLOV4 = Family(

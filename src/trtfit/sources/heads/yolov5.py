@@ -2,16 +2,24 @@
 
 from ..conventions import Conventions
 from .evidence import Evidence
-from .family import Family, probability_head
+from .family import WITH_OBJECTNESS, Family, decoded_head, objectness_of
+from .scoring import Objectness
 from .table_head import TableHead
 
 
 def _read(found: Evidence) -> TableHead | None:
-    return probability_head(found, corners=False, pixels=True, objectness=True) if found.one_table else None
+    if found.ranking or (found.grid is not None and not found.grid.from_middle):
+        return None
+    if not (found.one_table or found.best_class or found.squares_sizes):
+        return None
+    return decoded_head(found, (*WITH_OBJECTNESS, Objectness.ONE))
 
 
 def _shows(found: Evidence) -> bool:
-    return found.grid is not None and found.grid.from_middle and not found.grid.corners and found.has_objectness
+    grid = found.grid
+    if grid is None or not found.anchored:
+        return grid is not None and objectness_of(found) in (Objectness.ONE, Objectness.APART)
+    return grid.pixels if found.squares_sizes and not found.one_table else found.squares_sizes or not grid.corners
 
 
 YOLOV5 = Family(

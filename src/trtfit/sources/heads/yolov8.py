@@ -1,19 +1,25 @@
 """YOLOv8, YOLO11 and the other Ultralytics models with one box a cell and no objectness."""
 
+from ...graph.edit import static_shape
 from ..conventions import Conventions
 from .evidence import Evidence
-from .family import Family, probability_head
+from .family import Family, decoded_head
+from .scoring import Objectness
 from .table_head import TableHead
 
 
 def _read(found: Evidence) -> TableHead | None:
-    return None if found.ranking else probability_head(found, corners=not found.one_table, pixels=True)
+    if found.ranking or found.anchored or (found.grid is not None and not found.grid.from_middle):
+        return None
+    return decoded_head(found, (Objectness.NONE,))
 
 
 def _shows(found: Evidence) -> bool:
-    # With boxes and scores apart, it may as well be PP-YOLOE or YOLO-NAS, which prepare pictures in other ways.
-    grid = found.grid
-    return grid is not None and grid.from_middle and not grid.anchored and found.one_table and not found.has_objectness
+    # PP-YOLOE, YOLO-NAS and DAMO-YOLO prepare pictures in other ways. They give boxes and scores apart, and where an
+    # export script has joined those, their 17 bins for each distance still tell them from the 16 of these.
+    other_bins = any((static_shape(layer) or ())[1] == 4 * 17 for layer in found.box_layers)
+    joined = found.one_table or found.best_class is not None
+    return found.measures_distances and joined and not other_bins
 
 
 YOLOV8 = Family(

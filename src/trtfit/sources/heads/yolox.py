@@ -1,6 +1,6 @@
 """YOLOX, whose export leaves decoding to the user unless it is told otherwise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,70 +10,56 @@ from ...graph.builder import Builder
 from .. import arithmetic
 from ..conventions import Conventions
 from .evidence import Evidence
-from .family import Family, probability_head
+from .family import WITH_OBJECTNESS, Family, class_columns, decoded_head
 from .table_head import TableHead
-
-_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 
 
 @dataclass(frozen=True)
 class UndecodedHead(TableHead):
     """Centres are in cells from their cell's corner, and sizes are logarithms of cells."""
 
-    strides: tuple[int, ...] = ()
+    places: np.ndarray = field(kw_only=True)  # [N, 2] each row's cell
+    strides: np.ndarray = field(kw_only=True)  # [N, 1]
 
     def describe(self) -> dict[str, Any]:
-        return {**super().describe(), "box_coding": "offsets from cells", "strides": list(self.strides)}
+        strides = list(dict.fromkeys(self.strides.ravel().tolist()))
+        return {**super().describe(), "box_coding": "offsets from cells", "strides": strides}
 
     def _emit_boxes(self, build: Builder, tensor: ir.Value) -> ir.Value:
-        cells = [
-            (column * stride, row * stride, stride)
-            for stride in self.strides
-            for row, column in np.ndindex(_cells(self.extent, stride))
-        ]
-        origins, strides = (part.copy() for part in np.split(np.array([cells], np.float32), [2], axis=2))
+        origins, strides = (part[None].astype(np.float32) for part in (self.places * self.strides, self.strides))
         offsets, logarithms = self.boxes.part(0, 2).emit(build, tensor), self.boxes.part(2).emit(build, tensor)
         centres = build.op("Add", build.op("Mul", offsets, strides), origins)
         return build.corners(centres, build.op("Mul", build.op("Exp", logarithms), strides))
 
     def _compute_boxes(self, boxes: np.ndarray) -> np.ndarray:
-        levels = []
-        for stride in self.strides:
-            rows, columns = _cells(self.extent, stride)
-            level, boxes = boxes[: rows * columns], boxes[rows * columns :]
-            row, column = np.divmod(np.arange(len(level)), columns)
-            levels.append(stride * np.column_stack([level[:, 0] + column, level[:, 1] + row, np.exp(level[:, 2:])]))
-        return arithmetic.corners(np.concatenate(levels).astype(np.float32))
-
-
-def _cells(size: tuple[int, int], stride: int) -> tuple[int, int]:
-    """Rows and columns."""
-    return -(-size[1] // stride), -(-size[0] // stride)
+        in_cells = np.hstack([boxes[:, :2] + self.places, np.exp(boxes[:, 2:])])
+        return arithmetic.corners((in_cells * self.strides).astype(np.float32))
 
 
 def _read(found: Evidence) -> TableHead | None:
-    if not found.one_table or found.probabilities < 2:
+    if found.cells is None or found.anchored or found.ranking or (found.grid is not None and found.grid.from_middle):
         return None
     if not found.boxes_are_raw:
-        return probability_head(found, corners=False, pixels=True, objectness=True)
-    for strides in _STRIDES:
-        if sum(np.prod(_cells(found.size, stride)) for stride in strides) == found.boxes.rows:
-            scores = found.scores.part(0, found.probabilities)
-            return UndecodedHead(found.boxes, scores, False, found.size, objectness=True, strides=strides)
-    return None
+        return decoded_head(found, WITH_OBJECTNESS)
+    columns, counts = class_columns(found, WITH_OBJECTNESS), found.cells.counts
+    strides = 2 ** np.round(np.log2(found.size[0] / counts[:, :1])).astype(int)
+    if columns is None or not found.boxes_are_untouched or (-(-np.array(found.size) // strides) != counts).any():
+        return None
+    if not found.in_layer_order(columns[0]):
+        return None
+    return UndecodedHead(
+        found.boxes, columns[0], False, found.size, columns[1], places=found.cells.places, strides=strides
+    )
 
 
 def _shows(found: Evidence) -> bool:
-    grid = found.grid
-    return (
-        found.boxes_are_raw or (grid is not None and not grid.from_middle and not grid.anchored)
-    ) and found.has_objectness
+    return (found.one_table or found.best_class is not None) and (found.boxes_are_raw or found.grid is not None)
 
 
 YOLOX = Family(
     "yolox",
     "YOLOX",
-    Conventions(channels="bgr", std=(1, 1, 1), fit="corner", best_class_only=True),
+    Conventions(channels="bgr", std=(1, 1, 1), fit="corner", truncate=True, best_class_only=True),
     "one table of boxes, objectness and classes, with a row for each cell",
     _read,
     _shows,

@@ -7,7 +7,8 @@ from ...board.manifest import Claim
 from ...detector import Detector
 from ...graph.evaluate import CannotRun
 from ...graph.fold import fold
-from ..lifted import Hints, Lifted
+from ..hints import Hints
+from ..lifted import Lifted
 from .anatomy import NotUnderstood, dissect
 from .family import family
 from .head import read_head

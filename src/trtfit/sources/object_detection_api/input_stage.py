@@ -9,7 +9,7 @@ from ...board.spec import InputSpec, Triple
 from ...graph.edit import cut, static_shape, upstream
 from ...graph.evaluate import Session
 from ...graph.fold import fold
-from ..lifted import Hints
+from ..hints import Hints
 from .anatomy import Anatomy, NotUnderstood, find_entry, shape_of
 
 _INTERPOLATIONS = {"linear": "bilinear", "nearest": "nearest", "cubic": "bicubic"}
@@ -100,7 +100,7 @@ def _refuse_overrides(spec: InputSpec, picture_shape: tuple[int, ...], hints: Hi
     if Hints(size=hints.size) != hints:
         raise BadInput(
             "this SSD states its own preprocessing and NMS. Leave out --head, --weights, --channels, --mean, --std, "
-            "--fit, --fill, --best-class and --every-class."
+            "--fit, --fill, --antialias, --best-class, --every-class and --class-agnostic."
         )
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...board.nms import Chosen
 from ...board.preprocess import into_window, window
+from ...board.scenes import Scene, grid, trials
 from ...board.spec import Classes, InputSpec, Selection
 from ...graph.edit import constant, cut, operand, upstream
 from ...graph.evaluate import Session
-from ...scenes import Scene, crowd, grid
-from ..lifted import Rehearsal
+from ..lifted import LOWEST_SCORE, Rehearsal
 from .anatomy import Anatomy, NotUnderstood, shape_of
 from .head import YX, AnchorHead
 
@@ -43,8 +43,7 @@ class PostProcessing:
         reports_column_0 = self._run(Scene(_BOX, np.array([_SURE]), np.array([0])))[self._scores][0, 0] > 0.5
         self.head = replace(head, background=not reports_column_0)
         count = head.columns - self.head.background
-        self._first_id = last_id - count + 1
-        ids = tuple(range(self._first_id, last_id + 1))
+        ids = tuple(range(last_id - count + 1, last_id + 1))
         self.classes = Classes(ids, tuple(f"class_{number}" for number in ids))
         self.selection = self._read_selection(outputs[self._scores].shape[1])
 
@@ -53,12 +52,12 @@ class PostProcessing:
         boxes, scores, ids = (outputs[index][0] for index in (self._boxes, self._scores, self._classes))
         real = scores > 0
         placed = into_window(window(self.spec, width, height), boxes[real][:, YX])
-        return Chosen(placed, scores[real], ids[real].astype(int) - self._first_id)
+        return Chosen(placed, scores[real], ids[real].astype(int) - self.classes.ids[0])
 
     def rehearse(self, random: np.random.Generator) -> list[Rehearsal]:
         count, room = len(self.classes.ids), len(self.head.anchors)
-        many = min(room, 3 * self.selection.max_detections)
-        scenes = [crowd(random, count, min(room, 90)), grid(random, count, many), grid(random, 1, many)]
+        lowest = max(self.selection.score_threshold, LOWEST_SCORE)
+        scenes = trials(random, self.selection._replace(score_threshold=lowest), count, room, depth=200)
         shifted = [scene._replace(columns=scene.columns + self.head.background) for scene in scenes]
         return [
             Rehearsal(self._raw(scene), self.chosen(self._run(scene), *self._picture_size), self._window)

@@ -11,7 +11,8 @@ from ...board.console import note
 from ...board.manifest import Claim
 from ...graph import files
 from .. import labels
-from ..lifted import Hints, Lifted, Unknown
+from ..hints import Hints
+from ..lifted import Lifted, Unknown
 from . import archive, locate
 from .child import Child, model_bytes, require_extra
 from .messages import Convert

@@ -1,0 +1,68 @@
+"""Proves an engine made for another program. It gives only detections, so those are all there is to judge."""
+
+from typing import Iterator, Optional, Tuple
+
+import numpy as np
+
+from .. import consumers
+from ..manifest import Manifest, Variant
+from ..matching import Candidates, judge, sure_above
+from ..nms import Chosen
+from ..preprocess import prepare, window
+from ..probe import Probe
+from ..runtime.pipeline import Network
+from ..tolerances import DETECTIONS
+from .network import limits_for
+from .places import decoy, patterns
+from .suppression import CANDIDATES, as_emitted
+from .verdict import Verdict, too_weak
+
+
+def prove(run: Network, manifest: Manifest, variant: Variant, probe: Probe, precision: str) -> Verdict:
+    assert manifest.input
+    planes = [prepare(manifest.input, picture) for picture in (decoy(probe.picture, manifest.input), probe.picture)]
+    last = {}
+    for pattern in patterns(variant.batch.max):
+        outputs = run(consumers.feed(variant, np.stack([planes[is_probe] for is_probe in pattern])))
+        for item, is_probe in enumerate(pattern):
+            last[is_probe] = consumers.read(manifest, variant, outputs, item)
+            problem = is_probe and fault(last[True], manifest, variant, probe, precision)
+            if problem:
+                return Verdict(wrong=problem)
+    unseen = blind_spot(last[True], manifest, variant, probe, precision)
+    if not unseen and not fault(last[False], manifest, variant, probe, precision):
+        unseen = "the answer to another picture"
+    return Verdict(unproved=too_weak(unseen))
+
+
+def blind_spot(found: Chosen, manifest: Manifest, variant: Variant, probe: Probe, precision: str) -> Optional[str]:
+    """A gross fault with which these detections would have passed too, if there is one."""
+    return next((name for name, each in _spoilt(found) if not fault(each, manifest, variant, probe, precision)), None)
+
+
+def fault(found: Chosen, manifest: Manifest, variant: Variant, probe: Probe, precision: str) -> Optional[str]:
+    assert manifest.input and manifest.selection
+    selection, tolerance = as_emitted(manifest.selection, variant.nms), DETECTIONS[precision]
+    given = Candidates(probe.boxes, probe.scores.astype(np.float32))
+    floor = sure_above(given.scores, selection, CANDIDATES)
+    if not probe.whole:
+        floor = max(floor, float(given.scores.max(axis=1).min()))
+    shown = window(manifest.input, probe.picture.shape[1], probe.picture.shape[0])
+    clear = probe.detections.scores > selection.score_threshold + tolerance.score
+    columns = set(probe.detections.columns[clear].tolist())
+    old, new = (
+        sum(max(side.scores[side.columns == column].tolist() + [0]) for column in columns)
+        for side in (probe.detections, found)
+    )
+    problem = judge(given, found, selection, tolerance, shown, floor)
+    if not problem and abs(np.log((new + 1e-4) / (old + 1e-4))) > limits_for(probe, precision).gain:
+        return "the best detections of each class should score {:.3f} together, not {:.3f}".format(old, new)
+    return problem
+
+
+def _spoilt(found: Chosen) -> Iterator[Tuple[str, Chosen]]:
+    boxes, scores, columns = found
+    yield "no detections", Chosen(boxes[:0], scores[:0], columns[:0])
+    yield "halved scores", Chosen(boxes, scores / 2, columns)
+    yield "shifted boxes", Chosen(boxes + (boxes[:, 2:3] - boxes[:, :1]) * [0.5, 0, 0.5, 0], scores, columns)
+    yield "its classes mixed up", Chosen(boxes, scores, columns + 1)

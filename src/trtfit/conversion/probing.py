@@ -1,0 +1,86 @@
+"""Chooses the bundle's probe, and runs the finished bundle on it as a board will."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..board.bundle import PROBE, open_bundle
+from ..board.manifest import Claim, Manifest
+from ..board.matching import Candidates
+from ..board.preprocess import prepare
+from ..board.probe import Probe, load_probe
+from ..board.prove import consumer, network
+from ..board.runtime.onnx_backend import open_network
+from ..board.runtime.pipeline import by_role
+from ..detector import Detector
+from ..graph.evaluate import Session
+from ..verify.detections import Case, Mismatch
+from .precision import Lowered
+
+_MOST_SCORES = 1 << 22  # in a probe; a board compares them several times over
+_INT8_ROOM = 1.5  # TensorRT rounds other tensors than ONNX Runtime does, and errs as much in another direction
+_INT8_TRIES = 6
+
+
+def choose_probe(cases: Sequence[Case], detector: Detector, lowered: Lowered) -> Probe:
+    """The picture that shows most; for INT8, of those, the one that quantising disturbs least."""
+    ranked = sorted(cases, key=lambda case: (-_clarity(case), -case.answer.scores.max()))
+    if lowered.simulated is None:
+        return _probe(ranked[0])
+    session, probes = Session(lowered.simulated), []
+    for case in [each for each in ranked[:_INT8_TRIES] if _clarity(each)] or ranked[:1]:
+        boxes, scores = session({"picture": prepare(detector.input, case.picture)[None]})
+        gap = network.gap(_probe(case), Candidates(boxes[0], scores[0]), detector.selection, "int8")
+        probes.append((min(gap.share, 1e3), _probe(case)))
+    share, probe = min(probes, key=lambda pair: pair[0])
+    return probe._replace(int8_slack=max(1.0, _INT8_ROOM * share))
+
+
+def weaknesses(probe: Probe, manifest: Manifest) -> list[Claim]:
+    """Says now, and not after a long build, if the probe will be too weak to prove the engine."""
+    assert manifest.selection
+    first = manifest.variants[0]
+    if first.consumer and not first.engine:
+        return []
+    unseen = network.blind_spot(probe, _answer(probe), manifest.selection, manifest.precision)
+    if first.consumer:
+        unseen = consumer.blind_spot(probe.detections, manifest, first, probe, manifest.precision)
+    text = f"the engine is right: on these pictures `build` cannot tell it from one with {unseen}"
+    return [Claim("assumed", f"{text}. Give --images that show what the model detects")] if unseen else []
+
+
+def try_bundle(folder: Path) -> None:
+    """From its files alone, since all else was verified before it was written."""
+    bundle = open_bundle(folder)
+    manifest, probe = bundle.manifest, load_probe(bundle.checked(PROBE))
+    assert manifest.input and manifest.selection
+    run, variant = open_network(bundle, None)
+    pictures = np.stack([prepare(manifest.input, probe.picture)] * variant.batch.min)
+    outputs = by_role(variant, run({variant.inputs[0].name: pictures}))
+    precision = variant.precision or "fp32"
+    for answer in map(Candidates, outputs["boxes"], outputs["scores"]):
+        if problem := network.gap(probe, answer, manifest.selection, precision).fault:
+            way_out = {} if precision == "fp32" else {"way_out": "Use a higher --precision."}
+            raise Mismatch(f"the finished bundle's {variant.file}", problem, **way_out)
+
+
+def _clarity(case: Case) -> float:
+    """Sure detections count, each class once, so that a crowd of weak ones does not win."""
+    scores, columns = case.expected.scores, case.expected.columns
+    return float(sum(scores[columns == column].max() ** 2 for column in set(columns.tolist())))
+
+
+def _probe(case: Case) -> Probe:
+    boxes, scores = case.answer[:2]
+    rows = np.sort(np.argsort(-scores.max(axis=1), kind="stable")[: _MOST_SCORES // scores.shape[1]])
+    stored = boxes[rows].astype(np.float32), scores[rows].astype(np.float16)
+    return Probe(case.picture, case.expected, rows.astype(np.int32), *stored, whole=len(rows) == len(boxes))
+
+
+def _answer(probe: Probe) -> Candidates:
+    boxes, scores = (
+        np.zeros((probe.rows.max() + 1, part.shape[1]), np.float32) for part in (probe.boxes, probe.scores)
+    )
+    boxes[probe.rows], scores[probe.rows] = probe.boxes, probe.scores
+    return Candidates(boxes, scores)
