@@ -228,3 +228,39 @@ def test_a_manifest_cannot_put_the_engine_anywhere_else(rig, place):
     assert (
         not (rig.bundle.parent / "outside.plan").exists() and (rig.bundle / "model.onnx").read_text() == "model.onnx "
     )
+
+
+def test_run_is_told_the_path_that_was_proved(rig):
+    rig.script(verdict={"path": "cpu", "slower": "a 9x7 frame is resized wrongly"})
+    assert "`run` runs resizing and NMS on the CPU here, which is slower: a 9x7 frame" in rig.build().stderr
+    code = "import sys; from trtfit.board import building, bundle\n"
+    code += "print(building.ensure_engine(bundle.open_bundle(sys.argv[1])).runs_on)"
+    assert rig.run(rig.bundle, code=code).stdout.strip() == "cpu"
+
+
+def as_an_earlier_release_left_it(rig):
+    (path,) = (rig.bundle / "engines").glob("fp32-*.json")
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps({name: record[name] for name in ("key", "sha256", "graph", "peak_mb", "unproved")}))
+
+
+def test_an_engine_from_an_earlier_proof_is_proved_again_and_not_built_again(rig):
+    rig.build()
+    as_an_earlier_release_left_it(rig)
+    rig.script()
+    assert "Proving it again" in rig.build().stderr and not rig.builds()
+    assert [entry["phase"] for entry in rig.journal() if entry.get("phase") in ("stage", "prove")] == ["stage", "prove"]
+    assert "up to date" in rig.build().stderr
+
+
+def test_and_is_thrown_away_if_it_fails_then(rig):
+    rig.build("--nms", "none")
+    as_an_earlier_release_left_it(rig)
+    rig.script(fault("prove", "the scores part"))
+    assert rig.build("--nms", "none").returncode == 1 and not rig.engines()
+
+
+def test_kernels_that_could_not_be_compiled_are_proved_once_they_can(rig):
+    rig.build("--nms", "none")
+    rig.script(nvrtc=True)
+    assert "Proving it again" in rig.build("--nms", "none").stderr

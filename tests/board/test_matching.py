@@ -87,6 +87,19 @@ def test_a_box_outside_the_picture_suppresses_without_being_listed():
     assert "missing" in judge(table(outside[:1] + (0.7, 0), inside), chosen(), BEST_CLASS, SAME, WHOLE)
 
 
+def test_one_detection_cannot_stand_for_two_candidates_that_are_alike():
+    first, second = (LEFT, 0.9, 0), ((0.1001, 0.1, 0.4, 0.4), 0.9, 0)
+    no_nms = Selection(0.25, None)
+    assert judge(table(first, second), chosen(second, first), no_nms, SAME) is None
+    assert "missing" in judge(table(first, second), chosen(first), no_nms, SAME)
+    assert "twice" in judge(table(first, second), chosen(first, first, second), no_nms, SAME)
+
+
+def test_a_box_thinner_than_the_tolerance_is_still_due():
+    thin = ((0.1, 0.5, 0.9, 0.502), 0.9, 0)
+    assert "missing" in judge(table(thin), chosen(), BEST_CLASS, DETECTIONS["fp16"], WHOLE)
+
+
 def test_caps_hold_both_ways():
     third = ((0.5, 0, 0.7, 0.2), 0.5, 3)
     candidates, two, one_each = table(FIRST, SECOND, third), Selection(0.25, 0.5, 2), Selection(0.25, 0.5, 9, 1)
@@ -96,11 +109,12 @@ def test_caps_hold_both_ways():
         assert "missing" in judge(candidates, chosen(SECOND, third), selection, SAME)
 
 
-def test_nothing_is_asked_under_a_floor():
+def test_under_a_floor_candidates_may_be_left_out_but_not_made_up():
     candidates = table(FIRST, SECOND)
     assert sure_above(candidates.scores, EVERY_CLASS, 1) == pytest.approx(0.6)
     assert judge(candidates, chosen(FIRST), EVERY_CLASS, SAME, floor=0.6) is None
     assert "missing" in judge(candidates, chosen(), EVERY_CLASS, SAME, floor=0.6)
+    assert "none of" in judge(candidates, chosen(FIRST, moved(SECOND, 0.1)), EVERY_CLASS, SAME, floor=0.6)
 
 
 def test_the_gate_keeps_a_detection_that_has_moved_a_little():

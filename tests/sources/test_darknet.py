@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.darknet import texture, write_weights
+from support.darknet import LAST, NET, YOLO, conv, texture, write
 from support.rtx import build_with_rtx
 
 import trtfit
@@ -17,14 +17,6 @@ from trtfit.sources.darknet.activations import ACTIVATIONS
 from trtfit.sources.hints import Hints
 from trtfit.targets import find
 
-
-def conv(filters=8, size=3, activation="leaky", more=""):
-    return f"[convolutional] batch_normalize=1 filters={filters} size={size} pad=1 activation={activation} {more} "
-
-
-NET = "[net] batch=64 width=96 height=64 channels=3 " + conv(more="stride=2") + conv(more="stride=2")
-LAST = "[convolutional] filters=14 size=1 activation=linear "
-YOLO = LAST + "[yolo] mask=1,2 anchors=4,6,12,10,30,40 classes=2 num=3 ignore_thresh=.7 "
 READ_BY_OPENCV = {
     "grouped route": NET + "[route] layers=-1 groups=2 group_id=1 " + conv() + "[route] layers=-1,1 " + YOLO,
     "depthwise": NET + conv(more="groups=8") + conv(activation="relu", more="groups=2") + "[dropout] " + YOLO,
@@ -56,12 +48,6 @@ STOCK = """yolov2 yolov2-tiny yolov3 yolov3-spp yolov3-tiny yolov3-tiny_3l yolov
 def opencv():
     if not hasattr(pytest.importorskip("cv2").dnn, "readNetFromDarknet"):
         pytest.skip("needs OpenCV 4")
-
-
-def write(folder, text, name="tiny", **options):
-    cfg = folder / f"{name}.cfg"
-    cfg.write_text("\n".join(text.split()) + "\n")
-    return cfg, write_weights(cfg, cfg.with_suffix(".weights"), **options)
 
 
 def answers(lifted):

@@ -7,24 +7,18 @@ import onnx
 import onnx_ir as ir
 import pytest
 from support import heads
-from support.darknet import texture
+from support.lifting import PICTURE, assert_read_as_meant, lift
 from support.rtx import build_with_rtx
 
 import trtfit
 from trtfit import BadInput, sources
-from trtfit.board import compare
 from trtfit.board.bundle import open_bundle
-from trtfit.board.manifest import FP32_PREFIX, Batch
-from trtfit.board.preprocess import normalise, prepare
-from trtfit.board.tolerances import SAME, Tolerance
-from trtfit.graph.evaluate import Session
-from trtfit.lower.network import lower_network
+from trtfit.board.manifest import FP32_PREFIX
+from trtfit.board.tolerances import Tolerance
 from trtfit.sources.heads import FAMILIES
 from trtfit.sources.hints import Hints
 from trtfit.sources.lifted import Unknown
-from trtfit.targets import find
 
-PICTURE = texture(120, 90)
 EXPORTS = {
     "tensorflow yolov3": (heads.yolov3, {}, "YOLOv3"),
     "yolov4": (heads.yolov4, {}, "YOLOv4"),
@@ -51,24 +45,6 @@ EXPORTS = {
     "detr": (heads.detr, {}, "DETR"),
     "detr, four logits": (heads.detr, {"classes": 3}, "DETR"),
 }
-
-
-def lift(export, **hints):
-    return sources.lift_onnx(export.model, Hints(**hints))
-
-
-def assert_read_as_meant(lifted, export, tolerance=SAME):
-    planes = prepare(lifted.detector.input, PICTURE)
-    meant = export.meaning(normalise(lifted.detector.input, planes))
-    order = lifted.original.order
-    assert sorted(np.arange(len(meant[0]))[order]) == list(range(len(meant[0])))
-    meant = meant[0][order], meant[1][order]
-    (original,) = lifted.original.answer([PICTURE])
-    network, _ = lower_network(lifted.detector, find("jetpack-4.4"), Batch())
-    boxes, scores = Session(network)({"picture": planes[None]})
-    assert meant[1].std() > 0.01
-    assert compare.before_nms(meant, original[:2], tolerance) is None
-    assert compare.before_nms(meant, (boxes[0], scores[0]), tolerance) is None
 
 
 @pytest.mark.parametrize(("make", "options", "family"), EXPORTS.values(), ids=EXPORTS)

@@ -16,6 +16,22 @@ from PIL import Image
 OBJECTS = 8  # boxes of each detection layer whose objectness is over one half
 
 
+def conv(filters=8, size=3, activation="leaky", more=""):
+    return f"[convolutional] batch_normalize=1 filters={filters} size={size} pad=1 activation={activation} {more} "
+
+
+NET = "[net] batch=64 width=96 height=64 channels=3 " + conv(more="stride=2") + conv(more="stride=2")
+LAST = "[convolutional] filters=14 size=1 activation=linear "
+YOLO = LAST + "[yolo] mask=1,2 anchors=4,6,12,10,30,40 classes=2 num=3 ignore_thresh=.7 "
+
+
+def write(folder, text, name="tiny", **options):
+    """A cfg of these words, one a line, and its weights."""
+    cfg = folder / f"{name}.cfg"
+    cfg.write_text("\n".join(text.split()) + "\n")
+    return cfg, write_weights(cfg, cfg.with_suffix(".weights"), **options)
+
+
 def sigmoid(x):
     return 0.5 + 0.5 * np.tanh(x / 2)
 

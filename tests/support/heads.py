@@ -18,13 +18,16 @@ EXTENT = np.array([WIDTH, HEIGHT] * 2, np.float32)
 
 
 class Export(Builder):
-    def __init__(self, batch=1, opset=13, channels_last=False, divide_by=None, gain=1.0):
+    def __init__(self, batch=1, opset=13, channels_last=False, divide_by=None, gain=1.0, front=None, edit=None):
+        """`front` changes the picture before the layers. `edit` takes the outputs, and gives others in their place."""
         shape = [batch, HEIGHT, WIDTH, 3] if channels_last else [batch, 3, HEIGHT, WIDTH]
         picture = ir.val("x", ir.DataType.FLOAT, shape)
         super().__init__(ir.Graph([picture], [], nodes=[], opset_imports={"": opset}, name="tiny"), "")
         self.batch, self.channels_last, self.gain = batch, channels_last, gain
+        self.edit = edit or (lambda net, *outputs: outputs)
         self.random = np.random.default_rng(0)
         picture = self.op("Div", picture, divide_by) if divide_by else picture
+        picture = front(self, picture) if front else picture
         self.picture = self.op("Transpose", picture, perm=[0, 3, 1, 2]) if channels_last else picture
 
     def weights(self, *shape, spread=1.0):
@@ -50,7 +53,9 @@ class Export(Builder):
 
     def finish(self, outputs, boxes, scores):
         """`boxes` are corners in pixels."""
-        self.graph.outputs.extend([*outputs, self.op("Div", boxes, EXTENT), self.op("Identity", scores)])
+        self.graph.outputs.extend(
+            [*self.edit(self, *outputs), self.op("Div", boxes, EXTENT), self.op("Identity", scores)]
+        )
         whole = fold(ir.Model(self.graph, ir_version=8))
         inputs, outputs = list(whole.graph.inputs), list(whole.graph.outputs)
         self.model, self._meaning = cut(whole, inputs, outputs[:-2]), cut(whole, inputs, outputs[-2:])
@@ -170,8 +175,8 @@ def yolov10(classes=3, best_only=False, listed=20):
     return net.finish([net.concat([picked, best, net.op("Cast", columns, to=1)], 2)], boxes, scores)
 
 
-def yolox(classes=3, decoded=False):
-    net = Export(gain=1 / 255)
+def yolox(classes=3, decoded=False, gain=1 / 255, **options):
+    net = Export(gain=gain, **options)
     origins, strides, _ = cells()
     raw, objectness, scores = net.layer(4), net.op("Sigmoid", net.layer(1, bias=1)), net.scores(classes)
     centres = net.op("Add", net.op("Mul", net.slice(raw, 2, 0, 2), strides), origins)
@@ -180,19 +185,22 @@ def yolox(classes=3, decoded=False):
     return net.finish([table], net.corners(centres, sizes), net.op("Mul", objectness, scores))
 
 
-def ssd(classes=3, decoded=True):
-    net = Export()
+def ssd(classes=3, decoded=True, trained_background=None, **options):
+    """`trained_background` is the channel that wins nearly everywhere, as it does after training."""
+    net = Export(**options)
+    bias = np.tile(6.0 * (np.arange(1 + classes) == trained_background), 2)
     origins, strides, priors = cells(2)
-    raw, scores = net.layer(4, anchors=2), net.op("Softmax", net.layer(1 + classes, anchors=2), axis=2)
+    raw, scores = net.layer(4, anchors=2), net.op("Softmax", net.layer(1 + classes, anchors=2, bias=bias), axis=2)
     centres = net.op("Add", net.op("Mul", net.slice(raw, 2, 0, 2), 0.1 * priors), origins + strides / 2)
     sizes = net.op("Mul", net.op("Exp", net.op("Mul", net.slice(raw, 2, 2, 4), 0.2)), priors)
     boxes = net.corners(centres, sizes)
     outputs = [scores, net.op("Div", boxes, EXTENT) if decoded else raw]
-    return net.finish(outputs, boxes, net.slice(scores, 2, 1, 1 + classes))
+    first = int(trained_background != classes)
+    return net.finish(outputs, boxes, net.slice(scores, 2, first, first + classes))
 
 
-def detr(classes=5, reference_points=False):
-    net = Export()
+def detr(classes=5, reference_points=False, **options):
+    net = Export(**options)
     memory = net.layer(8)
     attention = net.op("Softmax", net.op("MatMul", net.weights(1, 10, 8), net.turned(memory)), axis=2)
     states = net.op("MatMul", attention, memory)
@@ -214,3 +222,19 @@ def bare_table():
     places = net.op("Mul", net.slice(table, 2, 0, 4), EXTENT)
     boxes, scores = net.corners(net.slice(places, 2, 0, 2), net.slice(places, 2, 2, 4)), net.slice(table, 2, 4, 7)
     return net.finish([net.concat([places, scores], 2)], boxes, scores)
+
+
+def anchor_free_table():
+    """Distances and classes from one layer, so that its first class stands where a YOLOv5 has its objectness."""
+    net = Export()
+    origins, strides, _ = cells()
+    raw = net.layer(7)
+    edges, scores = (
+        net.op("Mul", net.op("Softplus", net.slice(raw, 2, 0, 4)), strides),
+        net.op("Sigmoid", net.slice(raw, 2, 4, 7)),
+    )
+    middles = origins + strides / 2
+    boxes = net.concat(
+        [net.op("Sub", middles, net.slice(edges, 2, 0, 2)), net.op("Add", middles, net.slice(edges, 2, 2, 4))], 2
+    )
+    return net.finish([net.concat([boxes, scores], 2)], boxes, scores)

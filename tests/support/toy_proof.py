@@ -11,7 +11,7 @@ from trtfit.board.preprocess import prepare
 from trtfit.board.probe import Probe, dump_probe
 from trtfit.board.runtime import kernels
 
-PICTURE = np.random.RandomState(0).randint(0, 160, (6, 8, 3)).astype(np.uint8)
+PICTURE = np.random.RandomState(0).randint(0, 160, (7, 9, 3)).astype(np.uint8)
 PICTURE[:2, :4, 0] = 250, 250, 240, 240  # two boxes that overlap
 PICTURE[4:, 6:] = 0, 230, 0
 RANGED = Batch(1, 2, 4)

@@ -12,6 +12,7 @@ from .nms import Chosen
 from .spec import Selection
 from .tolerances import Tolerance
 
+_SLIVER = 1e-5  # a box thinner than this may be rounded away
 _WHOLE_PLANE = (-np.inf, -np.inf, np.inf, np.inf)
 
 
@@ -41,8 +42,8 @@ def judge(
 ) -> Optional[str]:
     """None if `found` is a right choice from the candidates; else the first thing that does not hold.
 
-    With a `window`, boxes may have been clipped to it, and those outside it dropped. Nothing is asked of scores up to
-    `floor`, under which the list or the candidates are not all known.
+    With a `window`, boxes may have been clipped to it, and those outside it dropped. Candidates that score up to
+    `floor` may have been left out.
     """
     if np.isnan(found.boxes).any() or not np.isfinite(found.scores).all():
         return "a detection is not a number"
@@ -71,6 +72,26 @@ class _Member(NamedTuple):
     rows: np.ndarray
 
 
+class _Pairing:
+    """Gives each newcomer one of its options, and no option twice. Earlier ones move aside if need be."""
+
+    def __init__(self) -> None:
+        self._holders: dict = {}  # by option, all the options of whoever holds it
+
+    def add(self, options: list) -> bool:
+        came_from, waiting = dict.fromkeys(options, (None, options)), list(options)
+        for option in waiting:
+            if option not in self._holders:
+                while option is not None:
+                    earlier, self._holders[option] = came_from[option]
+                    option = earlier
+                return True
+            fresh = [other for other in self._holders[option] if other not in came_from]
+            came_from.update((other, (option, self._holders[option])) for other in fresh)
+            waiting += fresh
+        return False
+
+
 class _Trial:
     def __init__(
         self,
@@ -96,18 +117,15 @@ class _Trial:
 
     def unreal(self) -> Optional[str]:
         """Each detection is a candidate above the threshold, and no candidate is listed twice."""
-        taken: dict = {}
+        pairing = _Pairing()
         for index, member in enumerate(self.members):
             if member.score <= self.selection.score_threshold:
                 return "a detection is under the threshold: " + self._describe(index)
-            if self._lowest(self.found.scores[index]) <= self.floor > 0:
-                continue
             if not len(member.rows):
                 return "a detection is none of the candidates: " + self._describe(index)
             # A plugin lists a box under each of its best classes where those are exactly level.
-            level = any(self._twins(index, other) for other in range(index))
-            owner = -1 if self.selection.best_class_only and not level else member.column
-            if not self._claim(taken, owner, index, set()):
+            owner = member.column if self._has_twin(index) else self._owner(member.column)
+            if not pairing.add([(row, owner) for row in member.rows.tolist()]):
                 return "a detection is listed twice: " + self._describe(index)
         return None
 
@@ -140,49 +158,51 @@ class _Trial:
         return None
 
     def omission(self) -> Optional[str]:
-        """Each candidate that is left out is under the threshold, past a cap, or suppressed by a detection."""
+        """Each candidate is under the threshold, past a cap, suppressed by a detection, or a detection itself."""
         members = self.members + self._hidden()
         rows, columns = self._above(self._highest(max(self.selection.score_threshold, self.floor)))
-        due = _visible(self.boxes[rows], self.window, self.tolerance.for_edges(self.boxes[rows]))
+        due = self._surely_visible(rows)
+        due[due] = ~self._kept_out(rows[due], columns[due], members)
         rows, columns = rows[due], columns[due]
-        settled = self._settled(rows, columns, members)
-        if self.selection.best_class_only:  # any class that is level with the best may stand for the box
-            open_rows = rows[~settled]
-            at, level = np.nonzero(
-                self._highest(self.scores[open_rows]) >= self._lowest(self._best(open_rows))[:, None]
-            )
-            settled |= np.isin(rows, open_rows[at[self._settled(open_rows[at], level, members)]])
-        if settled.all():
-            return None
-        worst = np.flatnonzero(~settled)[self.scores[rows, columns][~settled].argmax()]
-        row, column = rows[worst], columns[worst]
-        return "a detection is missing: " + self.describe(self.boxes[row], self.scores[row, column], column)
+        if self.selection.best_class_only:  # any class that is level with the best may have stood for the box
+            at, level = np.nonzero(self._highest(self.scores[rows]) >= self._lowest(self._best(rows))[:, None])
+            due = ~np.isin(np.arange(len(rows)), at[self._kept_out(rows[at], level, members)])
+            rows, columns = rows[due], columns[due]
+        listings: dict = {}
+        for index, member in enumerate(self.members):
+            for row in member.rows.tolist():
+                listings.setdefault((row, self._owner(member.column)), []).append(index)
+        pairing, order = _Pairing(), np.argsort(-self.scores[rows, columns], kind="mergesort")
+        for row, column in zip(rows[order].tolist(), columns[order].tolist()):
+            if not pairing.add(listings.get((row, self._owner(column)), [])):
+                return "a detection is missing: " + self.describe(self.boxes[row], self.scores[row, column], column)
+        return None
 
-    def _settled(self, rows: np.ndarray, columns: np.ndarray, members: List[_Member]) -> np.ndarray:
-        """Which of these candidates are among the members, or are rightly kept out by them."""
+    def _kept_out(self, rows: np.ndarray, columns: np.ndarray, members: List[_Member]) -> np.ndarray:
+        """Which of these candidates may be past a cap, or suppressed by a member that is another candidate."""
         selection, lowest = self.selection, self._lowest(self.scores[rows, columns])
-        settled = np.zeros(len(rows), bool)
+        out = np.zeros(len(rows), bool)
         tops = np.array([member.score for member in members])
         classes = np.array([member.column for member in members], int)
         if len(members) >= selection.max_detections:
-            settled |= lowest <= np.sort(tops)[-selection.max_detections]
+            out |= lowest <= np.sort(tops)[-selection.max_detections]
         for column in set(classes.tolist()):
             if np.count_nonzero(classes == column) >= selection.max_per_class:
-                settled |= (columns == column) & (lowest <= np.sort(tops[classes == column])[-selection.max_per_class])
-        for member in members:
-            at = np.flatnonzero(~settled & self._compete(member.column, columns))
-            settled[at] = (columns[at] == member.column) & np.isin(rows[at], member.rows)
-            at = at[~settled[at] & (lowest[at] <= member.score)]
-            if selection.iou_threshold is not None and len(at) and len(member.rows):
-                settled[at] = self._overlaps(member.rows, rows[at], 1).max(axis=0) > selection.iou_threshold
-        return settled
+                out |= (columns == column) & (lowest <= np.sort(tops[classes == column])[-selection.max_per_class])
+        for member in members if selection.iou_threshold is not None else ():
+            at = np.flatnonzero(~out & self._compete(member.column, columns) & (lowest <= member.score))
+            if len(at) and len(member.rows):
+                itself = (member.rows[:, None] == rows[at]) & (self._owner(member.column) == self._owner(columns[at]))
+                overlapping = self._overlaps(member.rows, rows[at], 1) > selection.iou_threshold
+                out[at] = (overlapping & ~itself).any(axis=0)
+        return out
 
     def _hidden(self) -> List[_Member]:
         """Candidates outside the window that may have won: no list shows them, yet they suppress and fill caps."""
         if self.window == _WHOLE_PLANE:
             return []
         rows, columns = self._above(self._lowest(self.selection.score_threshold))
-        hidden = ~_visible(self.boxes[rows], self.window, self.tolerance.for_edges(self.boxes[rows]))
+        hidden = ~self._surely_visible(rows)
         listed = {(row, member.column) for member in self.members for row in member.rows.tolist()}
         pairs = sorted(set(zip(rows[hidden].tolist(), columns[hidden].tolist())) - listed)
         winners: List[_Member] = []
@@ -197,30 +217,24 @@ class _Trial:
                 winners.append(own)
         return winners
 
+    def _surely_visible(self, rows: np.ndarray) -> np.ndarray:
+        boxes = self.boxes[rows]
+        return _visible(boxes, self.window, self.tolerance.for_edges(boxes) + self.tolerance.shift)
+
     def _rows_of(self, one: tuple) -> np.ndarray:
         rows = _sources(Candidates(self.boxes, self.scores), one, self.tolerance, self.window)
         if self.selection.best_class_only and len(rows):
             rows = rows[self._highest(self.scores[rows, int(one[2])]) >= self._lowest(self._best(rows))]
         return rows
 
-    def _claim(self, taken: dict, owner: int, index: int, tried: set) -> bool:
-        """Gives a detection a row of its own, moving earlier ones to other rows of theirs if need be."""
-        keys = [(row, owner) for row in self.members[index].rows.tolist()]
-        for key in sorted(keys, key=taken.__contains__):
-            if key not in tried:
-                tried.add(key)
-                if key not in taken or self._claim(taken, owner, taken[key], tried):
-                    taken[key] = index
-                    return True
-        return False
+    def _owner(self, column: Any) -> Any:
+        """What tells apart the candidates of one row: nothing, where only its best class counts."""
+        return -1 if self.selection.best_class_only else column
 
-    def _twins(self, first: int, second: int) -> bool:
+    def _has_twin(self, index: int) -> bool:
         boxes, scores, columns = self.found
-        return bool(
-            scores[first] == scores[second]
-            and columns[first] != columns[second]
-            and (boxes[first] == boxes[second]).all()
-        )
+        same = (scores[:index] == scores[index]) & (boxes[:index] == boxes[index]).all(axis=1)
+        return bool((same & (columns[:index] != columns[index])).any())
 
     def _above(self, threshold: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
         """The rows and columns of the candidates that score more."""
@@ -272,7 +286,8 @@ def _sources(candidates: Candidates, one: tuple, tolerance: Tolerance, window: S
     scores = candidates.scores[:, int(column)]
     rows = np.flatnonzero(np.abs(scores - score) <= tolerance.for_scores(scores, score))
     theirs, ours = _clipped(candidates.boxes[rows], window), _clipped(box, window)
-    return rows[((np.abs(theirs - ours) <= tolerance.for_edges(candidates.boxes[rows])) | (theirs == ours)).all(axis=1)]
+    room = tolerance.for_edges(candidates.boxes[rows]) + tolerance.shift
+    return rows[((np.abs(theirs - ours) <= room) | (theirs == ours)).all(axis=1)]
 
 
 def _clipped(boxes: np.ndarray, window: Sequence[float]) -> np.ndarray:
@@ -280,11 +295,12 @@ def _clipped(boxes: np.ndarray, window: Sequence[float]) -> np.ndarray:
 
 
 def _visible(boxes: np.ndarray, window: Sequence[float], room: Any) -> np.ndarray:
-    """Which boxes have a part in the window, even with each edge moved inward by its room."""
+    """Which boxes reach further into the window than each edge's room."""
     if tuple(window) == _WHOLE_PLANE:
         return np.logical_not(np.isnan(boxes).any(axis=1))
-    inner = _clipped(boxes + room * np.array([1, 1, -1, -1]), window)
-    return (inner[:, 2:] > inner[:, :2]).min(axis=1)
+    inner = boxes + room * np.array([1, 1, -1, -1])
+    reaches = (inner[:, 2:] > window[:2]) & (inner[:, :2] < window[2:])
+    return (reaches & (boxes[:, 2:] - boxes[:, :2] > _SLIVER)).min(axis=1)
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def _pairs(random: Any, classes: int, overlaps: np.ndarray, lowest: float) -> Sc
 
 
 def _around_threshold(random: Any, classes: int, threshold: float) -> Scene:
-    scores = np.concatenate([[1], threshold + _NEAR, threshold - _NEAR])
+    scores = np.concatenate([[1], threshold + _NEAR[:6:2], threshold - _NEAR[:6:2]])  # few, so that no cap hides them
     return grid(random, classes, len(scores))._replace(scores=scores.clip(0, 1))
 
 

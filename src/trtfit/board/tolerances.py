@@ -13,6 +13,7 @@ class Tolerance(NamedTuple):
     box: float  # for each edge, as a share of the box's side, which counts as at least SMALL_SIDE
     share: float = 1.0  # nor may two scores differ by more than this share of the larger, so that weak ones count too
     edge: float = 0.0  # more for each edge, whatever the box's size, in fractions of the input
+    shift: float = 0.0  # more again, but for all boxes alike, so that their overlaps stay as they are
 
     def for_scores(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(first, second) * self.share + FAINT, self.score)
@@ -45,8 +46,8 @@ class Limits(NamedTuple):
 
 _ANY = 1e30  # but a number
 ENGINE = {
-    "fp32": Limits(0.01, 0.1, 0.02, 0.05, 0.03, 0.02, 0.003, 0.005),
-    "fp16": Limits(0.08, 1.5, 0.1, 0.4, 1.0, 0.15, 0.02, 0.08),
+    "fp32": Limits(0.01, 0.1, 0.02, 0.05, 0.01, 0.005, 0.002, 0.003),
+    "fp16": Limits(0.08, 1.5, 0.2, 0.5, 2.0, 0.15, 0.02, 0.08),
     "int8": Limits(0.5, _ANY, 0.3, 3.0, _ANY, 1.0, 0.1, 0.4),
 }
 # For an engine that gives only detections. In INT8 single ones move too far to tell much, so `Limits.gain` holds too.

@@ -37,9 +37,9 @@ class Expected:
     def difference(self, answer: Candidates, spec: InputSpec, selection: Selection, ids: Sequence[int]) -> str | None:
         """None if the framework's list is a right choice from this answer, which is in fractions of the input."""
         # Frameworks differ by up to a pixel of the input in how they undo padding, and some give whole pixels.
-        edge = max((step + 1) / side for step, side in zip(steps(spec, *self.size), self.size, strict=True))
+        shift = max((step + 1) / side for step, side in zip(steps(spec, *self.size), self.size, strict=True))
         loose = _with_room_for(selection._replace(score_threshold=0), len(self.detections))
-        candidates, tolerance = self._in_picture(answer, spec), FRAMEWORK._replace(edge=edge)
+        candidates, tolerance = self._in_picture(answer, spec), FRAMEWORK._replace(shift=shift)
         return judge(
             candidates, self._chosen(ids), loose, tolerance, (0, 0, 1, 1), self.floor - 1e-6, self._describe(ids)
         )

@@ -6,12 +6,12 @@ import numpy as np
 
 from .. import consumers
 from ..manifest import Manifest, Variant
-from ..matching import Candidates, judge, sure_above
+from ..matching import Candidates, judge, real, sure_above
 from ..nms import Chosen
 from ..preprocess import prepare, window
 from ..probe import Probe
 from ..runtime.pipeline import Network
-from ..tolerances import DETECTIONS
+from ..tolerances import DETECTIONS, Tolerance
 from .network import limits_for
 from .places import decoy, patterns
 from .suppression import CANDIDATES, as_emitted
@@ -47,6 +47,7 @@ def fault(found: Chosen, manifest: Manifest, variant: Variant, probe: Probe, pre
     floor = sure_above(given.scores, selection, CANDIDATES)
     if not probe.whole:
         floor = max(floor, float(given.scores.max(axis=1).min()))
+        given = _with_unknown_rows(given, found, floor, tolerance)
     shown = window(manifest.input, probe.picture.shape[1], probe.picture.shape[0])
     clear = probe.detections.scores > selection.score_threshold + tolerance.score
     columns = set(probe.detections.columns[clear].tolist())
@@ -58,6 +59,13 @@ def fault(found: Chosen, manifest: Manifest, variant: Variant, probe: Probe, pre
     if not problem and abs(np.log((new + 1e-4) / (old + 1e-4))) > limits_for(probe, precision).gain:
         return "the best detections of each class should score {:.3f} together, not {:.3f}".format(old, new)
     return problem
+
+
+def _with_unknown_rows(given: Candidates, found: Chosen, floor: float, tolerance: Tolerance) -> Candidates:
+    """A detection that is weak enough to come from a row which the probe lacks is taken at its word."""
+    weak = (found.scores - tolerance.for_scores(found.scores, found.scores) <= floor) & ~real(given, found, tolerance)
+    scores = (found.columns[weak, None] == np.arange(given.scores.shape[1])) * found.scores[weak, None]
+    return Candidates(np.vstack([given.boxes, found.boxes[weak]]), np.vstack([given.scores, scores]))
 
 
 def _spoilt(found: Chosen) -> Iterator[Tuple[str, Chosen]]:

@@ -31,7 +31,7 @@ def gap(probe: Probe, answer: Candidates, selection: Selection, precision: str) 
     limits = limits_for(probe, precision)
     widest = max(measure(probe, answer, limits))
     if widest.fault and selection.iou_threshold is None and len(answer.boxes) <= _MOST_QUERIES:
-        return min(widest, max(measure(_reordered(probe, answer), answer, limits)))
+        return min(widest, max(measure(_reordered(probe, answer, selection.score_threshold), answer, limits)))
     return widest
 
 
@@ -107,9 +107,10 @@ def _outside(probe: Probe, answer: Candidates) -> Tuple[float, str]:
     return others.max() - ceiling, text.format(others.argmax(), ceiling, others.max())
 
 
-def _reordered(probe: Probe, answer: Candidates) -> Probe:
+def _reordered(probe: Probe, answer: Candidates, threshold: float) -> Probe:
     """The probe's best rows, numbered as in the answer. Transformers rank their queries, and rounding reorders them."""
-    best = _best(probe.scores.max(axis=1), _BEST // 4)
+    strength = probe.scores.max(axis=1)
+    best = _best(strength, max(_BEST_OF_PART, int((strength > threshold).sum())))
     if answer.scores.shape[1:] != probe.scores.shape[1:]:
         return probe
     distances = np.abs(probe.boxes[best, None] - answer.boxes).max(axis=2)

@@ -57,6 +57,12 @@ class Reading(NamedTuple):
             return "it gives 1 more number for each box, which may be a rotated box's angle"
         if lone := next((each for each in others if (each.rows, len(each)) == (found.boxes.rows, 1)), None):
             return f"the output {lone.value.name!r} has a number for each box, which may be an objectness or an angle"
+        apart = not (found.one_table or found.ranking or found.best_class)
+        unread = [
+            each for value in found.model.graph.outputs if value not in self.head.tensors for each in tables(value)
+        ]
+        if apart and len(found.scores) == 1 and any(each.rows == found.boxes.rows for each in unread):
+            return "its scores are spread over several outputs, and the graph does not show how they combine"
         if twin := next((each for each in others if len(each) == found.boxes.width), None):
             return f"the output {twin.value.name!r} seems to hold more boxes. Export it with its levels joined"
         if not labels.agree(self.head.class_ids, found.model.metadata_props):

@@ -24,7 +24,6 @@ _MAX_OUTPUTS = 16
 _MAX_OUTPUT_ELEMENTS = 2**26  # a YOLOv5 at 2048x2048 has a third of that
 _MAX_ELEMENTS = 2**30
 _SLACK = 1e-4
-_SATURATING = 20.0
 
 
 @dataclass(frozen=True)
@@ -69,12 +68,12 @@ class Evidence:
 
     @cached_property
     def squares_sizes(self) -> bool:
-        """A box is at most four times its anchor: YOLOv5's coding, where Darknet's has an exponential."""
+        """A box's size goes with the square of a sigmoid: YOLOv5's coding, where Darknet's has an exponential."""
         if self.grid is None:
             return False
+        half, quarter = (self.grid.centres_and_sizes(self.boxes_at(at), self.size)[1] for at in (0, -math.log(3)))
         with np.errstate(invalid="ignore", divide="ignore"):
-            rest, largest = (self.grid.centres_and_sizes(self.boxes_at(at), self.size)[1] for at in (0, _SATURATING))
-            return bool(abs(np.median(largest / rest) - 4) < 0.2)
+            return bool(abs(np.median(quarter / half) - 0.25) < 0.03)
 
     @cached_property
     def measures_distances(self) -> bool:
@@ -131,6 +130,7 @@ class Evidence:
             (wild == 1).all(axis=0),
             self._layers_behind(self.scores),
             self._layers_beside_boxes,
+            self.factor is not None,
             self.measures_distances,
             self.anchored and self._centres_stay_near,
         )
@@ -196,8 +196,7 @@ class Evidence:
         """With what the outputs' form and the metadata's names add to the columns' own evidence."""
         if self.factor is not None:
             always_one = (self.factor.of(self.tail.wild[self.factor.value]) == 1).all()
-            kind = Objectness.ONE if always_one else Objectness.FOLDED
-            return replace(scoring, objectness=kind, classes=range(len(self.scores) - scoring.left_out), column=None)
+            return replace(scoring, objectness=Objectness.ONE) if always_one else scoring
         count, at_rest = len(scoring.classes), self.scores.of(self.tail.at_rest[self.scores.value])
         if scoring.objectness is Objectness.NONE and count == 1 and np.allclose(at_rest[:, 0], 0.25):
             return replace(scoring, objectness=Objectness.FOLDED)  # two sigmoids multiplied, with no other to share one
@@ -222,7 +221,7 @@ class Evidence:
     def _centres_stay_near(self) -> bool:
         if self.grid is None or self.cells is None:
             return False
-        rest, far = (self.grid.centres_and_sizes(self.boxes_at(at), self.size)[0] for at in (0, 8))
+        rest, far = (self.grid.centres_and_sizes(self.boxes_at(at), self.size)[0] for at in (0, -8))
         return bool(np.median(np.abs(far - rest) * self.cells.counts) < 1.1)
 
     @property

@@ -35,6 +35,7 @@ class Seen:
     ones: np.ndarray  # whether it is always 1
     layers: list[frozenset[int]]  # the layers that move it
     beside_boxes: frozenset[int]  # the layers that give boxes, or read the same features as those
+    multiplied: bool  # by an objectness that is none of these columns
     distances: bool  # boxes are distances from a point, as in YOLOv8
     yolo_anchors: bool  # cells have several boxes, each with a centre that cannot leave the cell's neighbours
 
@@ -69,6 +70,8 @@ def read_scoring(seen: Seen) -> Scoring | str:
 def _objectness(seen: Seen, own: np.ndarray, gated: np.ndarray, for_boxes: np.ndarray) -> tuple[Objectness, int | None]:
     """`own` has, for each column, the channels that raise no other; `gated`, the columns that share one."""
     count, layers = own.shape[1], seen.layers
+    if seen.multiplied:
+        return Objectness.FOLDED, None
     if seen.ones[0]:
         return Objectness.ONE, 0
     if gated.any():
@@ -91,8 +94,6 @@ def _objectness(seen: Seen, own: np.ndarray, gated: np.ndarray, for_boxes: np.nd
 
 
 def _after_box(channels: Channels, own: np.ndarray, for_boxes: np.ndarray, gap: int) -> bool:
-    """Whether the first of these channels lies that far behind one that moves a box, in the same layer."""
-    first = int(own.argmax())
-    return bool(
-        own[first] and channels.numbers[first] >= gap and for_boxes[first - gap] and not for_boxes[first - gap + 1]
-    )
+    """Whether most of these channels lie that far behind the last that moves a box, in the same layer."""
+    at = np.flatnonzero(own & (channels.numbers >= gap))
+    return bool(np.sum(for_boxes[at - gap] & ~for_boxes[at - gap + 1]) > own.sum() / 2)

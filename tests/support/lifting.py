@@ -1,0 +1,35 @@
+"""Reads one of the tiny exports, and holds the result to what that export means."""
+
+import numpy as np
+
+from support.darknet import texture
+from trtfit import sources
+from trtfit.board import compare
+from trtfit.board.manifest import Batch
+from trtfit.board.preprocess import normalise, prepare
+from trtfit.board.tolerances import SAME
+from trtfit.graph.evaluate import Session
+from trtfit.lower.network import lower_network
+from trtfit.sources.hints import Hints
+from trtfit.targets import find
+
+PICTURE = texture(120, 90)
+
+
+def lift(export, **hints):
+    return sources.lift_onnx(export.model, Hints(**hints))
+
+
+def assert_read_as_meant(lifted, export, tolerance=SAME, rows=slice(None)):
+    """`rows` is the order into which an edit has put the export's boxes."""
+    planes = prepare(lifted.detector.input, PICTURE)
+    meant = export.meaning(normalise(lifted.detector.input, planes))
+    order = np.arange(len(meant[0]))[rows][lifted.original.order]
+    assert sorted(order) == list(range(len(meant[0])))
+    meant = meant[0][order], meant[1][order]
+    (original,) = lifted.original.answer([PICTURE])
+    network, _ = lower_network(lifted.detector, find("jetpack-4.4"), Batch())
+    boxes, scores = Session(network)({"picture": planes[None]})
+    assert meant[1].std() > 0.01
+    assert compare.before_nms(meant, original[:2], tolerance) is None
+    assert compare.before_nms(meant, (boxes[0], scores[0]), tolerance) is None
