@@ -1,5 +1,6 @@
 """Fits a model that is no known detector to a target: fixed shapes, repairs, and a proof by tensor."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx_ir as ir
@@ -15,7 +16,7 @@ from .lower.batch import rebatch
 from .rules import sizing
 from .targets import Target
 from .verify.pictures import spread, tried_size, verification_pictures
-from .verify.stimuli import Stimuli
+from .verify.stimuli import Stimuli, Tensors
 from .verify.tensors import compare_by_tensor
 
 _MOST_PICTURES = 5  # each is run on three scales
@@ -23,7 +24,12 @@ _FOLDED = "gone once shapes are fixed and constants folded"
 
 
 def fit(
-    model: ir.Model, target: Target, size: tuple[int, int] | None, batch: Batch | None, images: Path | None = None
+    model: ir.Model,
+    target: Target,
+    size: tuple[int, int] | None,
+    batch: Batch | None,
+    images: Path | None = None,
+    confirm: Callable[[Tensors], Claim] | None = None,
 ) -> tuple[ir.Model, list[Repair], list[Claim], TensorProbe]:
     """A new model with the same input and output names. Raises `Refused` unless it gives the original's results."""
     findings = rules.check(model, target)
@@ -35,13 +41,14 @@ def fit(
         fitted = rebatch(fitted, batch)
     copies = tried_size(batch) if batch is not None and widened else 1
     pictures = spread(list(verification_pictures(images, None).values())[::-1], _MOST_PICTURES)[::-1]
-    probe, evidence = compare_by_tensor(model, fitted, shapes, copies, pictures)
+    probe, evidence, item = compare_by_tensor(model, fitted, shapes, copies, pictures)
+    translation = [confirm(item)] if confirm else []
     if images and not Stimuli(model, shapes, pictures).takes_pictures:
         note("No input of this model is shaped like a picture, so --images is not used.")
 
     repaired = {repair.rule for repair in made}
     gone = [Repair(f.rule, f.problem, _FOLDED, f.nodes) for f in findings if f.blocks and f.rule not in repaired]
-    return fitted, [*gone, *made], [evidence, *_changes(model, fitted, made)], probe
+    return fitted, [*gone, *made], [evidence, *translation, *_changes(model, fitted, made)], probe
 
 
 def _needs_rebatching(model: ir.Model, batch: Batch) -> bool:

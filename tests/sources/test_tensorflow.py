@@ -112,6 +112,22 @@ def test_a_saved_model_that_is_no_detector_keeps_its_names(tmp_path, monkeypatch
     np.testing.assert_allclose(Session(result.model)({"pixels": PIXELS})[0], conv(PIXELS), atol=1e-5)
 
 
+def test_a_raw_model_is_held_to_tensorflow_on_more_than_noise(tmp_path, monkeypatch):
+    model, ask = save_v2(tmp_path / "model"), child.Child.ask
+    bundle = trtfit.convert(model, tmp_path / "right", target="trt-8.2")
+    assert "translation to ONNX: every output as in TensorFlow" in (bundle / "manifest.json").read_text("utf-8")
+    runs = []
+
+    def differ_after_the_noise(self, request):
+        runs.extend([request] * isinstance(request, Run))
+        reply = ask(self, request)
+        return [output * 2 for output in reply] if len(runs) > 1 else reply
+
+    monkeypatch.setattr(child.Child, "ask", differ_after_the_noise)
+    with pytest.raises(Refused, match="against TensorFlow failed"):
+        trtfit.convert(model, tmp_path / "wrong", target="trt-8.2")
+
+
 @pytest.mark.parametrize("resource", [False, True])
 def test_tensorflow_1_saved_model_with_variables(tmp_path, resource):
     with tf.Graph().as_default(), v1.Session() as session:

@@ -152,10 +152,12 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> Claim:
     detections = sum(len(case.expected.scores) for case in cases)
     where = f"{len(cases)} pictures" if options.images else "the built-in picture (--images DIR adds yours)"
     where += ", prepared and read as below" if lifted.conventions else ""
+    exact = "" if options.precision == "fp32" else "in FP32, "
     return Claim(
         "proved",
-        f"the same answers as the original in {lifted.original.runtime} on {where}: all {len(cases[0].answer.boxes)} "
-        f"boxes and their scores before NMS, and {detections} detection{'s' * (detections != 1)} after it",
+        f"{exact}the same answers as the original in {lifted.original.runtime} on {where}: "
+        f"all {len(cases[0].answer.boxes)} boxes and their scores before NMS, "
+        f"and {detections} detection{'s' * (detections != 1)} after it",
     )
 
 

@@ -19,7 +19,9 @@ def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
     _refuse_detector_options(source, options)
     target = options.target
     note(f"No known detector: {source.reason}. Repairing it for {target}, with its own inputs and outputs")
-    model, repairs, claims, probe = generic.fit(source.model, target, options.hints.size, options.batch, options.images)
+    model, repairs, claims, probe = generic.fit(
+        source.model, target, options.hints.size, options.batch, options.images, source.confirm
+    )
     save(model, folder / MODEL)
     (folder / PROBE).write_bytes(dump_tensor_probe(probe))
     left_to_user = Claim("assumed", "you preprocess its inputs and decode its raw outputs: trtfit knows no head for it")

@@ -45,6 +45,8 @@ class Unknown:
     model: ir.Model
     reason: str
     heads: tuple[str, ...] = ()  # those that --head would take
+    # Where the ONNX is itself a translation: refuses unless the source agrees with it on these inputs, and says so.
+    confirm: Callable[[dict[str, np.ndarray]], Claim] | None = None
 
 
 class Undecided(BadInput):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -23,14 +24,20 @@ _TIPPING = {"TopK", "ArgMax", "ArgMin", "NonMaxSuppression", "Floor", "Ceil", "R
 _TRIES = 3
 
 
+class Comparison(NamedTuple):
+    probe: TensorProbe  # the most telling inputs, with the original's outputs
+    claim: Claim
+    item: Tensors  # the first of those inputs, as the original takes it
+
+
 def compare_by_tensor(
     original: ir.Model,
     fitted: ir.Model,
     shapes: Mapping[str, tuple[int, ...]],
     copies: int = 1,
     pictures: Sequence[np.ndarray] = (),
-) -> tuple[TensorProbe, Claim]:
-    """The most telling inputs with the original's outputs, and what was proved. `fitted` takes `copies` at once."""
+) -> Comparison:
+    """`fitted` takes `copies` at once."""
     if copies * sum(map(math.prod, shapes.values())) > MAX_INPUT_ELEMENTS:
         raise BadInput(f"the model's inputs have over {MAX_INPUT_ELEMENTS} elements. Choose a smaller size or batch.")
     nodes = list(original.graph.all_nodes())
@@ -52,7 +59,7 @@ def compare_by_tensor(
                 break
             problem = _difference(probe.outputs, new(probe.inputs), _HALF_TOLERANCE if halves else _TOLERANCE)
             if problem is None:
-                shown.add(probe)
+                shown.add(probe, items[0])
                 break
         if problem is not None:
             raise Refused(f"the repaired model differs from the original: {problem}. Try a newer --target.")
@@ -62,8 +69,8 @@ def compare_by_tensor(
     text = f"the same outputs as the original in {runtime}, on {shown.count} inputs: {stimuli.description}"
     if blank:
         cure = ". Give --images that show what it detects" if stimuli.takes_pictures else ""
-        return shown.probe(), Claim("assumed", f"{text}. But they all leave '{blank[0]}' empty or unchanged{cure}")
-    return shown.probe(), Claim("proved", text)
+        text = f"{text}. But they all leave '{blank[0]}' empty or unchanged{cure}"
+    return Comparison(shown.probe(), Claim("assumed" if blank else "proved", text), shown.item)
 
 
 class _Shown:
@@ -79,17 +86,18 @@ class _Shown:
         self._first: Tensors = {}
         self._moved: set[str] = set()
         self.best: TensorProbe | None = None
+        self.item: Tensors = {}
         self.count = 0
 
     @property
     def never(self) -> list[str]:
         return [name for name in self._names if name not in self._moved]
 
-    def add(self, probe: TensorProbe) -> None:
+    def add(self, probe: TensorProbe, item: Tensors) -> None:
         self.count, self._first = self.count + 1, self._first or probe.outputs
         self._moved.update(name for name in self._names if not np.array_equal(probe.outputs[name], self._first[name]))
         if self.best is None or len(self._empty(probe)) < len(self._empty(self.best)):
-            self.best = probe
+            self.best, self.item = probe, item
 
     def probe(self) -> TensorProbe:
         assert self.best is not None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
 
 from ...board.console import note
@@ -58,13 +59,16 @@ def read(path: Path, hints: Hints, lift_onnx: LiftOnnx) -> Lifted | Unknown:
 
 def _checked(unknown: Unknown, both: Both, hints: Hints) -> Unknown:
     feeds = both.noise(hints.size)
-    if feeds is None:
-        note("The ONNX form is not compared with TensorFlow, because an input's shape is open.")
-    else:
+    if feeds is not None:
         both.compare([feeds])
         note(f"The ONNX form gives the same outputs as {both.runtime} on a random input.")
-    both.child.close()
-    return unknown
+
+    def confirm(telling: dict[str, np.ndarray]) -> Claim:
+        both.compare([telling])
+        both.child.close()
+        return Claim("proved", f"translation to ONNX: every output as in {both.runtime}, on the most telling input")
+
+    return replace(unknown, confirm=confirm)
 
 
 def _with_labels(lifted: Lifted, unpacked_model: Path) -> Lifted:
