@@ -2,6 +2,7 @@
 
 import html
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from support import sample
 import trtfit
 from trtfit.board import manifest as manifests
 from trtfit.board.bundle import open_bundle
+from trtfit.board.convert_command import convert_command
 from trtfit.cli import main
 from trtfit.conversion import graphs
 
@@ -53,6 +55,19 @@ def test_the_manifest_reads_back_whole_and_hashes_every_file(made):
     assert manifests.dumps(manifest) == (made / "manifest.json").read_text("utf-8")
     assert {*manifest.hashes, "manifest.json"} == {path.name for path in made.iterdir()}
     assert [variant.nms for variant in manifest.variants] == ["batched", "none"]
+
+
+def test_the_manifest_records_a_command_that_makes_the_same_bundle(tmp_path):
+    (tmp_path / "my names.txt").write_text("a\nb\nc\n")
+    keywords = {
+        "target": "jetpack-4.4",
+        "labels": tmp_path / "my names.txt",
+        "batch": (1, 2, 2),
+        "score_threshold": 0.4,
+    }
+    made = open_bundle(trtfit.convert(sample.MODEL, tmp_path / "first", max_loss=5, **keywords)).manifest
+    assert main(shlex.split(convert_command(made, str(tmp_path / "second")))[1:]) == 0
+    assert open_bundle(tmp_path / "second").manifest == made and "--max-loss" in made.arguments
 
 
 def test_large_weights_are_stored_once(tmp_path, monkeypatch):

@@ -91,6 +91,8 @@ class Manifest(NamedTuple):
     commands: Tuple[str, ...] = ()  # how to start the consumer, from inside the bundle
     hashes: Dict[str, str] = {}  # SHA-256 by path inside the bundle
     trtfit: str = ""
+    source_path: Optional[str] = None  # the model, as the user named it
+    arguments: Optional[Tuple[str, ...]] = None  # the other words given to `convert`, but for -o; None if unrecorded
 
 
 def dumps(manifest: Manifest) -> str:

@@ -6,6 +6,7 @@ from .. import consumers, sources
 from ..board.building.plan import warn_for_board
 from ..board.bundle import MODEL, PathLike
 from ..board.console import note
+from ..board.convert_command import as_flags
 from ..packing.contents import seal
 from ..packing.folder import check_output, staged
 from ..sources.hints import Hints
@@ -54,6 +55,8 @@ def convert(
     `Refused` if the model or its verification does not pass, and `BadInput` for a bad argument or file. Either way
     nothing is written.
     """
+    keywords = dict(locals())
+    given = {name: keywords[name] for name, usual in _DEFAULTS.items() if keywords[name] is not usual}
     chosen_target = choose(target, board)
     sizes = None if batch is None else batch_range(batch)
     program = None if consumer is None else consumers.find(consumer)
@@ -75,6 +78,8 @@ def convert(
         score_threshold=score_threshold,
         iou_threshold=iou_threshold,
         expect=None if expect is None else Path(expect),
+        output=Path(output),
+        arguments=tuple(as_flags(given)),
     )
     check_output(Path(output), options.inputs)
     check_request(options)
@@ -95,6 +100,9 @@ def convert(
             if warning:
                 note(f"warning: {warning}")
     return Path(output)
+
+
+_DEFAULTS: dict[str, object] = convert.__kwdefaults__ or {}
 
 
 def _read(options: Options, expectation: Expectation | None) -> Lifted | Unknown:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..board.convert_command import command_line
 from ..board.errors import BadInput
 from ..board.manifest import PRECISIONS, Batch, Manifest
 from ..consumers import Consumer
@@ -33,7 +34,9 @@ class Options:
     max_loss: float
     score_threshold: float | None
     iou_threshold: float | None
-    expect: Path | None = None
+    expect: Path | None
+    output: Path
+    arguments: tuple[str, ...]  # the flags that were given, as words of the command line
 
     def __post_init__(self) -> None:
         for path in self.inputs:
@@ -52,7 +55,12 @@ class Options:
     def manifest(self, family: str) -> Manifest:
         """What a manifest records of the request."""
         target, board = self.target, self.target.board and self.target.board.name
-        return Manifest(target.name, target.version, self.model.name, family, (), self.precision, board, self.nms)
+        manifest = Manifest(target.name, target.version, self.model.name, family, (), self.precision, board, self.nms)
+        return manifest._replace(source_path=str(self.model), arguments=self.arguments)
+
+    def command(self, *flags: str, without: Sequence[str] = ()) -> str:
+        """The user's own command, with these flags changed."""
+        return command_line(str(self.model), str(self.output), [*self.arguments, *flags], without)
 
     @property
     def inputs(self) -> list[Path]:
