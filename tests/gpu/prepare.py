@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx import TensorProto, helper
+from support.families import FAMILIES
 from support.sample import write_scenes
 from support.small_graphs import clipped_chain
 
@@ -37,6 +38,7 @@ BUNDLES = {
     "pedestrian-old": (PEDESTRIAN, {"nms": "batched", "target": "trt-7.1"}),
     "fastest": (FASTEST, {"nms": "none"}),
     "fastest-quantised": (FASTEST, {"nms": "none", "precision": "int8", "images": SHARED / "coco/train2017"}),
+    **{name: (SHARED / "models" / file, {"nms": "none"}) for name, file in FAMILIES.items()},
     "yolov4": (SHARED / "models/torch_yolov4_dynamic/yolov4_-1_3_416_416_dynamic.onnx", {"batch": (1, 8, 8)}),
 }
 

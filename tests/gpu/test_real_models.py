@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support.answers import assert_same
+from support.families import FAMILIES
 
-from trtfit.board.api import load
+from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
 from trtfit.board.bundle import open_bundle
 from trtfit.board.pictures import read_picture
@@ -18,6 +20,8 @@ PEDESTRIANS = [
     for precision in TOLERANCE
     for form in ("none", "efficient", "batched", "plain", "old")  # the last is made for TensorRT 7.1
 ]
+TRAINED = [(name, precision) for name in ("pedestrian-none", "fastest", "yolov5") for precision in TOLERANCE]
+TRAINED.append(("fastest-quantised", "int8"))
 
 
 def reference(shared, model):
@@ -37,6 +41,32 @@ def test_the_bundle_alone_finds_the_pedestrian_as_tensorflow_does(shared, built,
     assert len(found["photos/person.jpg"]) == 1
     for name in expected:
         assert_same(found[name], expected[name], **TOLERANCE[precision])
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.engine(name, "fp32")) for name in FAMILIES])
+def test_each_family_gives_its_frameworks_detections(shared, built, name):
+    folder = (shared / "models" / FAMILIES[name]).parent
+    recorded = json.loads(max(folder.glob("reference*.json")).read_text())  # YOLOv3's second is scored as we do
+    selection = open_bundle(built).manifest.selection
+    threshold = max(recorded["score_threshold"], selection.score_threshold)
+    detect = load(built, backend="tensorrt", precision="fp32", threshold=threshold)
+    # Random weights amplify the least difference in resizing, and a probe needs none.
+    for picture in [folder / "probe.png"] if "probe.png" in recorded["images"] else recorded["images"]:
+        pixels, expected = read_picture(shared / picture), recorded["images"][getattr(picture, "name", picture)]
+        found = detect(pixels)
+        print(picture, len(found), len(expected))
+        clipped = [dict(one, box=np.clip(one["box"], 0, pixels.shape[1::-1] * 2)) for one in expected]
+        assert found
+        floor = threshold if len(found) < selection.max_detections else found[-1].score
+        assert_same(found, clipped, threshold=floor, **TOLERANCE["fp32"])
+
+
+@pytest.mark.parametrize(
+    "key", [pytest.param(key, marks=pytest.mark.engine(*key), id="-".join(key)) for key in TRAINED]
+)
+def test_trained_models_are_proved_with_room_to_spare(built, key):
+    record = json.loads(build(built, precision=key[1]).with_suffix(".json").read_text())
+    assert (record["unproved"], record["path"]) == (None, "graph") and record["margin"] > 1.2
 
 
 @pytest.mark.engine("fastest", "fp16")

@@ -12,13 +12,15 @@ import pytest
 from support.answers import assert_same
 from support.sample import PICTURE, assert_finds_the_shapes
 
-from trtfit.board import cuda, nvrtc, prove
+from trtfit.board import cuda, nvrtc, prove, runtime
 from trtfit.board.adapter import running
 from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
 from trtfit.board.bundle import open_bundle
 from trtfit.board.commands import COMMANDS, dispatch
+from trtfit.board.nms import to_detections
 from trtfit.board.pictures import read_picture
+from trtfit.board.probe import load_probe
 from trtfit.board.runtime.session import Session
 
 FORMS = ("none", "efficient", "batched", "plain")
@@ -106,11 +108,29 @@ def test_two_detectors_load_and_run_on_two_threads(built, views):
 def test_the_proof_catches_an_engine_that_is_fed_wrongly(built):
     bundle = open_bundle(built)
     engine = ensure_engine(bundle, "fp32")
-    assert prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32") is None
+    verdict = prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
+    assert (verdict.wrong, verdict.unproved, verdict.path) == (None, None, "graph")
     padded = bundle.manifest._replace(input=bundle.manifest.input._replace(fit="corner"))
-    assert "part before NMS" in prove.engine(
-        bundle._replace(manifest=padded), engine.variant, engine.path.read_bytes(), "fp16"
-    )
+    verdict = prove.engine(bundle._replace(manifest=padded), engine.variant, engine.path.read_bytes(), "fp16")
+    assert "part before NMS" in verdict.wrong
+
+
+@sample
+def test_a_faulty_kernel_is_done_without(built, monkeypatch):
+    bundle, source = open_bundle(built), runtime.kernel_source()
+    engine = ensure_engine(bundle, "fp32")
+    monkeypatch.setattr(runtime, "kernel_source", lambda: source.replace(b"> job.iou_threshold;", b"> 2;"))
+    verdict = prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
+    assert (verdict.wrong, verdict.path) == (None, "cpu") and "detection" in verdict.slower
+
+
+def test_a_stored_bundle_of_format_1_builds_and_runs(gpu_work, tmp_path):
+    folder = Path(shutil.copytree(str(Path(__file__).parents[1] / "data/format-1"), str(tmp_path / "bundle")))
+    record = json.loads(build(folder).with_suffix(".json").read_text())
+    assert (record["unproved"], record["path"]) == (None, "graph")
+    manifest, probe = open_bundle(folder).manifest, load_probe(folder / "probe.npz")
+    expected = to_detections(probe.detections, manifest.input, manifest.classes, *probe.picture.shape[1::-1])
+    assert_same(load(folder, backend="tensorrt")(probe.picture), expected)
 
 
 @sample

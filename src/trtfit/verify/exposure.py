@@ -9,7 +9,7 @@ from ..detector import Detector
 from ..graph.edit import cut, reads
 from ..graph.evaluate import Session
 
-# How much a first layer's outputs may vary over a picture. Trained models give 0.3 to 4, and a wrong scale is 57 to
+# How much a first layer's outputs may vary over a picture. Trained models give 0.3 to 3, and a wrong scale is 57 to
 # 255 times off.
 _FAINTEST, _LOUDEST = 0.03, 60.0
 

@@ -1,0 +1,13 @@
+"""A real model of each family that has a reference, by the name of its bundle in the GPU tests."""
+
+FAMILIES = {
+    "mobilenet3": "tf1_ssdlite_mobilenet_v3_small/model_opset13.onnx",
+    "mobilenet2": "tf2_ssd_mobilenet_v2_320/model_opset13.onnx",
+    "resnet": "tf2_ssd_resnet50_v1_fpn_640/model_opset11.onnx",
+    "efficientdet": "tf2_efficientdet_d0/model_opset13.onnx",
+    "yolov3": "tf1_yolov3_frozen/frozen_darknet_yolov3_model.pb",
+    "yolov5": "onnx_yolov5n/yolov5n.onnx",
+    "yolov8": "onnx_yolov8/yolov8n-thin.onnx",
+    "yolov10": "onnx_yolov10/yolov10n-thin.onnx",
+    "dfine": "dfine_two_input/dfine-thin.onnx",
+}
