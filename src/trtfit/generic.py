@@ -39,6 +39,7 @@ def fit(
     fitted, made = rules.repair(fold(inlined(model), shapes), target)
     if batch is not None and widened:
         fitted = rebatch(fitted, batch)
+        rules.confirm_batch(fitted, target)
     copies = tried_size(batch) if batch is not None and widened else 1
     pictures = spread(list(verification_pictures(images, None).values())[::-1], _MOST_PICTURES)[::-1]
     probe, evidence, item = compare_by_tensor(model, fitted, shapes, copies, pictures)

@@ -50,7 +50,7 @@ REPAIRED = [
     ("scatter", REFUSED, "8.2", 11, """(float[4] x, float[2] u) => (float[4] y) <int64[2,1] i = {3,0}>
         { y = ScatterND(x, i, u) }"""),
     ("gather-by-element", REFUSED, "8.2", 11, "(float[5,6] x, int64[3,2] i) => (float[3] y) { y = GatherND(x, i) }"),
-    ("negative-index", WRONG, "8.0", 11, "(float[5] x) => (float y) <int64 i = {-1}> { y = Gather(x, i) }"),
+    ("negative-index", WRONG, "8.2", 11, "(float[5] x) => (float y) <int64 i = {-1}> { y = Gather(x, i) }"),
     ("layer-norm", REFUSED, "8.6", 17, "(float[2,3] x, float[3] w) => (float[2,3] y) { y = LayerNormalization(x, w) }"),
     ("new-activation", REFUSED, "8.4", 14, "(float[9] x) => (float[9] y) { y = HardSwish(x) }"),
     ("integer-math", REFUSED, "8.0", 11, "(int64[9] x) => (int64[9] y) { y = Abs(x) }"),

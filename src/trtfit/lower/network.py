@@ -28,6 +28,7 @@ def lower_network(
     model, repairs = rules.repair(copy(detector.trunk), target, lowest_opset)
     if batch != Batch():
         model = rebatch(model, batch)
+        rules.confirm_batch(model, target)
     graph, spec, axis = model.graph, detector.input, batch_axis(batch)
     trunk_nodes = set(graph)
 

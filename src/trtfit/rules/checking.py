@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from ..board.errors import Refused
 from ..board.parser_messages import BY_KEY
 from ..graph.inlining import CALLS, inlined
 from ..targets import Target
@@ -12,6 +13,7 @@ from ..targets.tensorrt import TensorRT
 from .catalogue import local_function
 from .finding import describe, faults_of, label, later_lines, subjects
 from .preparing import infer_shapes
+from .reading import stamp
 from .rule import Fault, Kind, Rule, Subject, op_of
 
 _EXAMPLES = 3
@@ -37,6 +39,19 @@ def check(model: ir.Model, target: Target) -> list[Finding]:
     model = inlined(model) if model.functions else ir.from_proto(ir.to_proto(model))
     infer_shapes(model)
     return survey(model, target.tensorrt)
+
+
+def confirm_batch(model: ir.Model, target: Target) -> None:
+    """Refuses a repaired model that its rewriting for a batch has blocked again."""
+    stamp(model)
+    blocker = next((finding for finding in survey(model, target.tensorrt) if finding.blocks), None)
+    for node in model.graph.all_nodes():
+        node.version = None
+    if blocker:
+        raise Refused(
+            f"with this --batch, {target} would not take the {blocker.examples[0]}: {blocker.problem} "
+            f"[{blocker.rule}]. Convert with a fixed batch, or without --batch."
+        )
 
 
 def survey(model: ir.Model, tensorrt: TensorRT) -> list[Finding]:

@@ -110,7 +110,12 @@ class Writer:
         return values[0] if len(values) == 1 else self.op("Concat", *values, axis=axis)
 
     def transpose(self, value: ir.Value, order: Sequence[int]) -> ir.Value:
-        return value if list(order) == sorted(order) else self.op("Transpose", value, perm=[*map(int, order)])
+        if list(order) == sorted(order):
+            return value
+        data = constant(value)  # old parsers transpose few constants
+        if data is not None:
+            return self.constant(data.transpose(order))
+        return self.op("Transpose", value, perm=[*map(int, order)])
 
     def swap_with_last(self, value: ir.Value, axis: int) -> ir.Value:
         order = list(range(needed_rank(value)))

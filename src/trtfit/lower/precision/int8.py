@@ -64,7 +64,8 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
         steps = np.maximum(np.abs(data).max(axis=(1, 2, 3), keepdims=True), 1e-6) / np.float32(STEPS)
         node.replace_input_with(0, quantised[source])
         if model.opset_imports[""] >= PER_CHANNEL_OPSET:
-            node.replace_input_with(1, rounded(weights, steps.ravel(), axis=0))
+            axis = {"axis": 0} if len(steps) > 1 else {}  # TensorRT 8.0 refuses an axis beside a single scale
+            node.replace_input_with(1, rounded(weights, steps.squeeze(), **axis))
             node.attributes["kernel_shape"] = ir.AttrInt64s("kernel_shape", data.shape[2:])  # the parser needs it now
         else:
             node.replace_input_with(1, build.constant(np.round(data / steps) * steps))

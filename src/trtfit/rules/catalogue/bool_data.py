@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ..reading import INTEGERS, attribute, dtype, source
+from ..reading import INTEGERS, attribute, dtype, is_constant, source
 from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
@@ -15,6 +15,8 @@ _OTHERS = "ReduceMax ReduceMin Resize Upsample Pad DepthToSpace SpaceToDepth"
 
 
 def _number(write: Writer, value: ir.Value) -> ir.Value:
+    if is_constant(value):
+        return write.cast(value, ir.DataType.FLOAT)
     return write.op("Where", value, np.ones((), np.float32), np.zeros((), np.float32))
 
 

@@ -1,4 +1,4 @@
-"""TensorRT 7's Gather does not count a negative index from the end."""
+"""Before 8.2, Gather and GatherElements do not count a negative index from the end."""
 
 import onnx_ir as ir
 
@@ -18,16 +18,20 @@ def _may_be_negative(node: ir.Node) -> bool:
     return not never_negative(operand(node, 1))
 
 
-# fmt: off
+def _is_negative(node: ir.Node) -> bool:
+    return not computed(node, 1) and _may_be_negative(node)
+
+
+_NEGATIVE, _COMPUTED = "{op} has a negative index", "{op}'s indices are computed, and would be misread if negative"
+
 RULE = Rule(
     "negative-index",
     [
-        Fault("Gather", "Gather has a negative index", lambda node: not computed(node, 1) and _may_be_negative(node),
-              Kind.WRONG, until=(8, 0)),
-        Fault("Gather", "Gather's indices are computed, and would be misread if negative", _may_be_negative,
-              Kind.UNKNOWN, until=(8, 0)),
+        Fault("Gather", _NEGATIVE, _is_negative, Kind.WRONG, until=(8, 2)),
+        Fault("GatherElements", _NEGATIVE, _is_negative, Kind.WRONG, since=(8, 0), until=(8, 2)),
+        Fault("Gather", _COMPUTED, _may_be_negative, Kind.UNKNOWN, until=(8, 2)),
+        Fault("GatherElements", _COMPUTED, _may_be_negative, Kind.UNKNOWN, since=(8, 0), until=(8, 2)),
     ],
     "indices counted from the start",
     repair,
 )
-# fmt: on

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ...graph.edit import operand
 from .. import equivalents
-from ..reading import attribute, dtype, given, needed_rank, rank, source
+from ..reading import attribute, dtype, dynamic, given, rank
 from ..rule import Fault, Kind, Results, Rule
 from ..writer import Writer
 
@@ -19,20 +19,9 @@ def _rank_outside(node: ir.Node, *ranks: int) -> bool:
     return rank(operand(node, 0)) not in (*ranks, None)
 
 
-def _ranks(node: ir.Node) -> set[int | None]:
-    return {rank(value) for value in node.inputs[:2]}
-
-
-def _vector_times_stack(node: ir.Node) -> bool:
-    return rank(operand(node, 0)) == 1 and (rank(operand(node, 1)) or 0) > 2
-
-
 def repair(node: ir.Node, write: Writer) -> Results:
     if node.op_type == "RoiAlign":
         return write.node("RoiAlign", node.inputs, {**node.attributes, "sampling_ratio": 0}, opset=node.version)
-    if node.op_type == "MatMul":
-        product = write.op("MatMul", write.with_axes("Unsqueeze", source(node), [0]), source(node, 1))
-        return write.with_axes("Squeeze", product, [needed_rank(product) - 2])
     return equivalents.write_out(node, write)
 
 
@@ -55,8 +44,6 @@ RULE = Rule(
               message="einsum"),
         Fault("GridSample", "GridSample does not work on four axes", lambda node: _rank_outside(node, 4), since=(8, 5),
               rtx=False),
-        Fault("Gemm", "Gemm does not work on two axes", lambda node: not _ranks(node) <= {2, None}),
-        Fault("MatMul", "MatMul takes a vector times a stack of matrices", _vector_times_stack, since=(8, 5)),
         Fault("Celu", "Celu does not work on FLOAT", lambda node: dtype(node) in _HALVES, since=(10, 0)),
         Fault("Range", "Range works on 16-bit floats", lambda node: dtype(node) in _HALVES),
         Fault("LpPool LpNormalization", "{op}'s p is neither 1 nor 2",
@@ -66,6 +53,10 @@ RULE = Rule(
               until=(8, 6)),
         Fault("InstanceNormalization", "{op} does not work on three to five axes",
               lambda node: _rank_outside(node, 3, 4, 5)),
+        Fault("InstanceNormalization", "{op} works on five axes", lambda node: rank(operand(node, 0)) == 5,
+              since=(7, 2), until=(8, 0)),
+        Fault("InstanceNormalization", "{op} works on a dynamic shape", lambda node: dynamic(operand(node, 0)),
+              until=(7, 2)),
         Fault("InstanceNormalization", "{op} runs as a plugin that needs cuDNN, and kills the parser where that fails",
               kind=Kind.UNKNOWN, until=(10, 0)),
         Fault("BatchNormalization", "{op} is in training mode",

@@ -48,9 +48,11 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
     data, mode = source(node), _mode(node)
     fill: ir.Value | float = source(node, 2) if computed(node, 2) else (setting(node, "value", 2) or [0])[0]
     old_layer = _ZEROS_ONLY.affects(write.tensorrt)
-    native = not old_layer and (mode != "wrap" or (write.opset >= 19 and not _NO_WRAP.affects(write.tensorrt)))
+    value_is_read = not fill or computed(node, 2) or data.dtype == ir.DataType.FLOAT
+    native = not old_layer and (value_is_read or not _VALUE_AS_FLOAT.affects(write.tensorrt))
+    native = native and (mode != "wrap" or (write.opset >= 19 and not _NO_WRAP.affects(write.tensorrt)))
     if native and computed(node, 1) and operand(node, 3) is None:
-        return write.op("Pad", data, source(node, 1), operand(node, 2), mode=mode)
+        return write.op("Pad", data, source(node, 1), operand(node, 2) if fill else None, mode=mode)
     count = needed_rank(data)
     pads = np.zeros((2, count), np.int64)
     axes, given = needed_setting(node, "axes", 3) or list(range(count)), needed_setting(node, "pads", 1) or []
@@ -99,6 +101,15 @@ def _some_axes(node: ir.Node) -> bool:
     return opset(node) >= 18 and axes is not None and axes != list(range(rank(operand(node, 0)) or 0))
 
 
+def _other_value_type(node: ir.Node) -> bool:
+    """An integer 0 has the bytes of a FLOAT 0; a FLOAT16 one has too few."""
+    if operand(node, 2) is None or computed(node, 2) or _mode(node) != "constant":
+        return False
+    return dtype(node, 2) == ir.DataType.FLOAT16 or (dtype(node, 2) not in FLOATS and _not_zeros(node))
+
+
+_VALUE_AS_FLOAT = Fault("Pad", "Pad's value is read as FP32, which it is not", _other_value_type, Kind.WRONG,
+                        until=(8, 4))  # fmt: skip
 _ZEROS_ONLY = Fault("Pad", "Pad does not fill with zeros", _not_zeros, until=(8, 2), message="pad-value")
 _NO_CROP = Fault("Pad", "Pad has a negative size", _crops, since=(8, 2), until=(11, 0), message="pad-negative")
 _NO_WRAP = Fault("Pad", "Pad wraps around", lambda node: _mode(node) == "wrap", until=(10, 0))
@@ -110,7 +121,13 @@ RULE = Rule(
         _ZEROS_ONLY,
         _NO_WRAP,
         _NO_CROP,
-        Fault("Pad", "Pad names its axes, which are not read", _some_axes, until=(8, 6)),
+        Fault("Pad", "Pad names its axes, which are not read", _some_axes, until=(8, 5)),
+        Fault("Pad", "Pad names its axes", lambda node: operand(node, 3) is not None, since=(8, 5), until=(10, 0),
+              message="pad-axes"),
+        Fault("Pad", "Pad has four inputs, so its value is not read",
+              lambda node: len(node.inputs) == 4 and _mode(node) == "constant" and _not_zeros(node), Kind.WRONG,
+              since=(8, 2), until=(8, 5)),
+        _VALUE_AS_FLOAT,
         Fault("Pad", "Pad works on other axes than the last two",
               lambda node: min(_padded(node), default=0) < -2 or rank(operand(node, 0)) == 1, until=(8, 0),
               message="pad-where"),

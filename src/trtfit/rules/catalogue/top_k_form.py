@@ -83,8 +83,11 @@ def _arg(node: ir.Node, write: Writer) -> ir.Value:
     from_end = attribute(node, "select_last_index", 0)
     if from_end:
         data = write.take(data, axis, np.arange(table_size(needed_size(data, axis)))[::-1])
-    index = write.op(node.op_type, write.swap_with_last(data, axis), axis=needed_rank(data) - 1)
-    index = write.swap_with_last(index, axis)
+    if needed_rank(data) == 1:
+        index = write.op(node.op_type, write.with_axes("Unsqueeze", data, [0]), axis=1, keepdims=0)
+    else:
+        index = write.op(node.op_type, write.swap_with_last(data, axis), axis=needed_rank(data) - 1)
+        index = write.swap_with_last(index, axis)
     index = write.op("Sub", needed_size(data, axis) - 1, index) if from_end else index
     return index if attribute(node, "keepdims", 1) else write.with_axes("Squeeze", index, [axis % needed_rank(data)])
 
@@ -103,6 +106,8 @@ RULE = Rule(
         Fault("TopK", "TopK asks for more values than its axis has", _beyond_axis, message="top-k-axis"),
         *map(_over, sorted({line.max_top_k for line in LINES})),
         Fault("TopK ArgMax ArgMin", "{op} works along an axis before the last four", _far_axis),
+        Fault("ArgMax ArgMin", "{op} works on one axis alone, and its layer may need two",
+              lambda node: rank(operand(node, 0)) == 1, Kind.UNKNOWN, until=(8, 5)),
         Fault("TopK", "TopK's largest=0 is ignored, and it returns the largest",
               lambda node: not attribute(node, "largest", 1), Kind.WRONG, until=(8, 5)),
         Fault("ArgMax ArgMin", "{op}'s select_last_index is ignored",

@@ -1,0 +1,51 @@
+"""ONNX can leave an optional input out by giving it an empty name, which many importers count as given. Before 8.4, a
+constant without elements also loses its type and its shape."""
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from ...graph.edit import operand, static_shape
+from ..reading import is_constant, needed_rank, source
+from ..rule import Fault, Rule
+from ..writer import Writer
+
+
+def repair(node: ir.Node, write: Writer) -> ir.Value | Sequence[ir.Value]:
+    if node.op_type == "Concat":
+        return write.again(node, [value for value in node.inputs if not _no_elements(value)])
+    if node.op_type in ("Expand", "Reshape"):
+        axes = range(needed_rank(source(node)) if node.op_type == "Reshape" else 0)
+        return write.with_axes("Squeeze", source(node), axes) if axes else source(node)
+    return write.again(node, node.inputs)  # the writer drops empty inputs at the end
+
+
+def _no_elements(value: ir.Value | None) -> bool:
+    return value is not None and is_constant(value) and 0 in (static_shape(value) or ())
+
+
+def _ends_empty(node: ir.Node) -> bool:
+    return node.inputs[-1] is None
+
+
+_LAST = "{op} has an empty last input, which is taken as given"
+
+# fmt: off
+RULE = Rule(
+    "empty-input",
+    [
+        Fault("Pad", _LAST, lambda node: len(node.inputs) == 3 and _ends_empty(node), until=(8, 5)),
+        Fault("Slice", _LAST, _ends_empty, until=(10, 0)),
+        Fault("ConvTranspose", _LAST, _ends_empty, until=(10, 3)),
+        Fault("Conv Gemm", _LAST, _ends_empty),
+        Fault("Split Squeeze", _LAST, _ends_empty, since=(8, 0)),
+        Fault("Concat", "Concat joins a constant without elements", lambda node: any(map(_no_elements, node.inputs)),
+              until=(8, 4)),
+        Fault("Expand", "Expand's shape has no elements", lambda node: _no_elements(operand(node, 1)), until=(8, 4)),
+        Fault("Reshape", "Reshape makes a scalar, so its shape has no elements",
+              lambda node: _no_elements(operand(node, 1)), until=(8, 0)),
+    ],
+    "written without that input",
+    repair,
+)
+# fmt: on
