@@ -1,17 +1,26 @@
 """`load`, `trtfit run` and `trtfit bench` as a user without a GPU meets them."""
 
+import contextlib
 import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from support import toy_detector as toy
 from support.answers import assert_same
 
 import trtfit
-from trtfit.board import cuda
+from trtfit.board import api, cuda, opencv
+from trtfit.board.manifest import Batch
 from trtfit.board.runtime import video
+from trtfit.board.runtime.models import LoadedDetector
+from trtfit.board.runtime.pipeline import HostPipeline
 from trtfit.cli import main
 
 SAMPLE = Path(trtfit.__file__).parent / "sample"
@@ -65,6 +74,58 @@ def test_every_kind_of_picture_gives_the_same_answer(bundle):
     ]
     assert detector.batch(kinds) == list(detector.stream(kinds)) == [expected] * len(kinds)
     assert detector(np.asarray(image.convert("L"))) == detector(image.convert("L"))
+
+
+def test_a_pillow_image_is_read_as_its_file_is(bundle, tmp_path):
+    detector, image, exif = trtfit.load(bundle, threshold=0.5), Image.open(PICTURE).convert("RGB"), Image.Exif()
+    exif[0x0112] = 6
+    image.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.png", exif=exif)
+    assert detector(Image.open(tmp_path / "turned.png")) == detector(image)
+    grey = np.asarray(image.convert("L"))
+    deeper = [Image.fromarray(grey.astype(np.uint16) * 257), Image.fromarray(grey / np.float32(255))]
+    assert detector(grey) and detector.batch(deeper) == list(detector.stream(deeper)) == [detector(grey)] * 2
+
+
+@pytest.mark.parametrize(
+    "one",
+    [
+        *(np.zeros(shape, np.uint8) for shape in [(9, 8, 3), (9, 8, 4), (9, 8), (3, 9, 8)]),
+        *(Image.new("RGB", (8, 8)), PICTURE, str(PICTURE), None),
+    ],
+)
+def test_one_picture_is_not_taken_for_several(bundle, one):
+    detector = trtfit.load(bundle)
+    for call in (detector.batch, lambda pictures: next(detector.stream(pictures))):
+        with pytest.raises(trtfit.BadInput, match="several pictures, not one"):
+            call(one)
+
+
+def test_a_stack_of_pictures_is_several(bundle):
+    detector = trtfit.load(bundle)
+    assert [len(detector.batch(np.zeros(shape, np.uint8))) for shape in [(2, 9, 8, 3), (2, 9, 8)]] == [2, 2]
+
+
+def test_a_source_that_fails_keeps_the_answers_of_a_half_full_batch():
+    def source():
+        yield from [PICTURE] * 3
+        raise OSError("unplugged")
+
+    pairs, answers = HostPipeline(toy.network, toy.MANIFEST, toy.variant("none", Batch(2, 2, 2)), toy.SELECTION), []
+    with pytest.raises(OSError, match="unplugged"):
+        answers.extend(LoadedDetector(pairs, "onnxruntime", "fp32").stream(source()))
+    assert len(answers) == 3
+
+
+def test_a_folders_pictures_are_read_or_named_as_skipped(command, tmp_path):
+    Image.open(PICTURE).convert("RGB").save(tmp_path / "a.JFIF", "JPEG")
+    for name in ("b.heic", "c.txt", ".hidden"):
+        (tmp_path / name).write_text("?")
+    (tmp_path / "more").mkdir()
+    code, out, err = command("run", tmp_path, "--json")
+    assert code == 0 and "a.JFIF" in out and "Skipped: b.heic, more/." in err
+    (tmp_path / "a.JFIF").unlink()
+    code, _, err = command("run", tmp_path)
+    assert code == 2 and err.count("b.heic") == 1
 
 
 def test_the_threshold_may_go_below_the_bundles(bundle):
@@ -158,6 +219,56 @@ def test_a_damaged_video_is_named(command, clip):
     clip.write_bytes(clip.read_bytes()[:200])
     code, out, err = command("run", clip)
     assert (code, out) == (2, "") and "cannot be read as a video" in err
+
+
+def test_a_cut_off_video_gives_its_first_frames_a_message_and_a_playable_drawing(command, tmp_path):
+    cv2, clip = pytest.importorskip("cv2"), tmp_path / "clip.avi"
+    frame = cv2.imread(str(PICTURE))
+    writer = cv2.VideoWriter(str(clip), cv2.VideoWriter_fourcc(*"MJPG"), 12, frame.shape[1::-1])
+    for _ in range(8):
+        writer.write(frame)
+    writer.release()
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    code, out, err = command("run", clip, "--json", "--draw", tmp_path / "out")
+    count = len(out.splitlines())
+    assert code == 2 and 3 <= count <= 4 and f"cut off after {count} frames" in err
+    assert len(list(video.Reader(str(tmp_path / "out/clip.mp4")))) == count
+    assert command("run", clip, "--frames", 2)[0] == 0
+
+
+def test_a_drawing_that_the_disk_had_no_room_for_is_not_left_as_if_whole(command, clip, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (clip.stat().st_size // 2, limits[1]))
+    try:
+        code, out, err = command("run", clip, "--json", "--draw", tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, len(out.splitlines())) == (2, 4) and "free space" in err and not list((tmp_path / "out").iterdir())
+
+
+def test_a_run_that_is_told_to_end_leaves_its_drawing_playable(bundle, tmp_path):
+    pytest.importorskip("cv2")
+    with contextlib.closing(video.Writer(tmp_path / "long.mp4", 12)) as writer:
+        for _ in range(3000):  # whose answers overfill the pipe, so that the run cannot end first
+            writer.write(np.zeros((16, 16, 3), np.uint8))
+    words = ["run", bundle, tmp_path / "long.mp4", "--json", "--draw", tmp_path / "out", "--backend", "onnxruntime"]
+    with subprocess.Popen([sys.executable, "-m", "trtfit", *words], stdout=subprocess.PIPE) as process:
+        for _ in range(2):
+            process.stdout.readline()
+        process.terminate()
+        process.communicate()
+    assert process.returncode == 128 + signal.SIGTERM and os.listdir(tmp_path / "out") == ["long.mp4"]
+    assert list(video.Reader(str(tmp_path / "out/long.mp4")))
+
+
+def test_opencv_is_loaded_before_the_gpus_libraries(command, clip, monkeypatch):
+    loaded, load = [], api.load
+    monkeypatch.setattr(api, "load", lambda *a, **k: loaded.append(opencv._imported.cache_info().currsize) or load(*a))
+    for sources in ([PICTURE], [clip], [PICTURE, clip]):
+        opencv._imported.cache_clear()
+        assert command("run", *sources, "--frames", 1)[0] == 0
+    assert loaded == [0, 1, 1]
 
 
 def test_a_cameras_password_is_not_shown():

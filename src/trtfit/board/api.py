@@ -1,6 +1,7 @@
 """The board's Python API: `build` and `load`."""
 
 import importlib.util
+import numbers
 from typing import Any, Optional
 
 from . import adapter, cuda
@@ -32,12 +33,12 @@ def load(
     for name, value, choices in (("backend", backend, BACKENDS), ("precision", precision, PRECISIONS)):
         if value is not None and value not in choices:
             raise BadInput("the {} must be one of {}, not {!r}.".format(name, ", ".join(choices), value))
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise BadInput("the threshold is a score from 0 to 1, not {}.".format(threshold))
+    if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 <= float(threshold) <= 1):
+        raise BadInput("the threshold is a score from 0 to 1, not {!r}.".format(threshold))
     opened = open_bundle(bundle)
     selection = opened.manifest.selection
     if selection and threshold is not None:
-        selection = selection._replace(score_threshold=threshold)
+        selection = selection._replace(score_threshold=float(threshold))
 
     if _choose_backend(backend) == "tensorrt":
         from .runtime import tensorrt_backend

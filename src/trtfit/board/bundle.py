@@ -7,6 +7,7 @@ from typing import NamedTuple, Union
 
 from . import manifest as manifests
 from .errors import BadInput
+from .files import as_path
 from .manifest import Manifest
 
 MANIFEST = "manifest.json"
@@ -41,7 +42,7 @@ class Bundle(NamedTuple):
 
 
 def open_bundle(folder: PathLike) -> Bundle:
-    path = Path(folder) / MANIFEST
+    path = as_path(folder) / MANIFEST
     if not path.is_file():
         what = "has no " + MANIFEST if path.parent.is_dir() else "is not a folder"
         raise BadInput("{} {}, so it is not a bundle. Make one with `trtfit convert`.".format(folder, what))

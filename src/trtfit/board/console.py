@@ -4,6 +4,8 @@ import re
 import sys
 from typing import TextIO
 
+from .files import as_unicode
+
 # Labels and tensor names come from users' files, and must not be able to steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -17,6 +19,6 @@ def note(text: str = "") -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    text = _CONTROL.sub(lambda match: "\\x{:02x}".format(ord(match.group())), text)
+    text = _CONTROL.sub(lambda match: "\\x{:02x}".format(ord(match.group())), as_unicode(text))
     encoding = stream.encoding or "ascii"  # a board reached over SSH often has no locale
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -9,6 +9,7 @@ from typing import Sequence, Tuple
 
 import numpy as np
 
+from . import opencv
 from .errors import BadInput
 from .files import replacing
 from .spec import Detection
@@ -73,8 +74,7 @@ def _pillow_lettering(text: str, size: int) -> np.ndarray:
 
 
 def _opencv_lettering(text: str, size: int) -> np.ndarray:
-    import cv2
-
+    cv2 = opencv.module()
     ink = np.zeros((size * 5 // 4 + 1, size * len(text) + 6), np.uint8)
     text = text.encode("ascii", "replace").decode()
     cv2.putText(ink, text, (3, size - 1), cv2.FONT_HERSHEY_SIMPLEX, size / 30, (255,), 1 + size // 24, cv2.LINE_AA)
@@ -88,9 +88,7 @@ def _encode(picture: np.ndarray, as_jpeg: bool) -> bytes:
         buffer = io.BytesIO()
         Image.fromarray(picture).save(buffer, "JPEG" if as_jpeg else "PNG", quality=_JPEG_QUALITY)
         return buffer.getvalue()
-    import cv2
-
-    return bytes(cv2.imencode(".jpg" if as_jpeg else ".png", picture[..., ::-1])[1].tobytes())
+    return bytes(opencv.module().imencode(".jpg" if as_jpeg else ".png", picture[..., ::-1])[1].tobytes())
 
 
 def _has_pillow() -> bool:

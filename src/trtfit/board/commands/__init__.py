@@ -11,7 +11,7 @@ from typing import NamedTuple, Optional, Sequence
 
 from .. import __version__
 from ..console import note
-from ..errors import BadInput, TrtfitError
+from ..errors import BadInput, Refused, TrtfitError
 
 
 class Command(NamedTuple):
@@ -56,6 +56,9 @@ def dispatch(program: str, commands: Sequence[Command], argv: Optional[Sequence[
     except OSError as error:
         note("error: {}{}".format(error.strerror or error, ": {}".format(error.filename) if error.filename else ""))
         return BadInput.exit_code
+    except MemoryError:
+        note("error: this machine ran out of memory. Close other programs, or use a smaller batch or size.")
+        return Refused.exit_code
     except KeyboardInterrupt:
         note("interrupted")
         return 130

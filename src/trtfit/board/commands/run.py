@@ -2,22 +2,25 @@
 
 import argparse
 import collections
+import contextlib
 import itertools
 import json
 import os
 from pathlib import Path
-from typing import Any, Deque, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Deque, Dict, Iterable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
-from .. import api, draw
+from .. import api, draw, opencv
 from ..console import note, say
 from ..errors import BadInput
-from ..pictures import pictures_in, read_picture
+from ..files import as_unicode
+from ..pictures import has_pillow, note_skipped, pictures_in, read_picture
 from ..runtime import video
 from ..runtime.models import LoadedDetector
 from ..spec import Detection
 from . import arguments
+from .signals import ending_tidily
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+@ending_tidily()
 def main(args: argparse.Namespace) -> int:
     api.open_detector_bundle(args.bundle)
     sources = [found for source in args.sources for found in _expand(source)]  # before a build that may take minutes
@@ -43,6 +47,10 @@ def main(args: argparse.Namespace) -> int:
         if args.draw.exists() and not args.draw.is_dir():
             raise BadInput("--draw takes a folder, and {} is a file.".format(args.draw))
         args.draw.mkdir(parents=True, exist_ok=True)
+    if all(map(_is_moving, sources)):
+        opencv.module()
+    elif any(map(_is_moving, sources)) or not has_pillow():
+        opencv.load_early()
     with api.load(args.bundle, backend=args.backend, precision=args.precision, threshold=args.threshold) as detector:
         run = _Run(detector, args, sources)
         for moving, group in itertools.groupby(sources, _is_moving):
@@ -72,32 +80,25 @@ class _Run:
 
     def video(self, source: str) -> None:
         live = video.is_camera(source)
-        reader: Optional[video.Reader] = None
-        writer: Optional[video.Writer] = None
-        try:
-            reader = video.Reader(source)
+        with self._reporting(), contextlib.ExitStack() as parts:  # Ctrl-C is how a recording ends
+            reader = parts.enter_context(contextlib.closing(video.Reader(source)))
+            writer = None
             if self._args.draw:
-                writer = video.Writer(self._output("camera" if live else Path(source).stem, ".mp4"), reader.rate)
+                output = self._output("camera" if live else Path(source).stem, ".mp4")
+                writer = parts.enter_context(contextlib.closing(video.Writer(output, reader.rate)))
             frames = enumerate(itertools.islice(reader, self._args.frames))
             # A camera's frame is answered at once: overlapping would hold its answer back until the next one.
             answers = ((n, frame, self._detector(frame)) for n, frame in frames) if live else self._detect(frames)
-            for number, frame, detections in answers:
-                self._print({"image": video.without_password(source), "frame": number}, detections)
-                if writer:
-                    writer.write(draw.draw(frame, detections))
-        except BadInput as error:
-            self._skip(error)
-        finally:  # Ctrl-C is how a recording ends
-            for part in (writer, reader):
-                if part:
-                    part.close()
+            with self._reporting():  # on its own, as the drawing may fail too
+                for number, frame, detections in answers:
+                    self._print({"image": video.without_password(source), "frame": number}, detections)
+                    if writer:
+                        writer.write(draw.draw(frame, detections))
 
     def _read(self, sources: Iterable[str]) -> Iterator[Tuple[str, np.ndarray]]:
         for source in sources:
-            try:
+            with self._reporting():
                 yield source, read_picture(Path(source))
-            except BadInput as error:
-                self._skip(error)
 
     def _detect(self, named: Iterable[Tuple[Any, np.ndarray]]) -> Iterator[Tuple[Any, np.ndarray, List[Detection]]]:
         waiting: Deque[Tuple[Any, np.ndarray]] = collections.deque()
@@ -111,9 +112,13 @@ class _Run:
             name, picture = waiting.popleft()
             yield name, picture, detections
 
-    def _skip(self, error: BadInput) -> None:
-        note("error: {}".format(error))
-        self.unreadable += 1
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            note("error: {}".format(error))
+            self.unreadable += 1
 
     def _output(self, stem: str, suffix: str) -> Path:
         """The source's own name in the --draw folder, numbered where that would overwrite a source or a drawing."""
@@ -125,6 +130,7 @@ class _Run:
         return path
 
     def _print(self, origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
+        origin = dict(origin, image=as_unicode(origin["image"]))
         if self._args.json:
             say(json.dumps(dict(origin, detections=[_as_json(detection) for detection in detections])))
             return
@@ -146,6 +152,7 @@ def _is_moving(source: str) -> bool:
 
 def _expand(source: str) -> List[str]:
     if os.path.isdir(source):
+        note_skipped(Path(source))
         return [str(path) for path in pictures_in(Path(source))]
     if not (os.path.isfile(source) or video.is_camera(source)):
         raise BadInput("{}: no such picture, folder or video.".format(video.without_password(source)))

@@ -1,6 +1,8 @@
 """The objects that `load` returns."""
 
 import itertools
+import numbers
+import os
 import threading
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, TypeVar, Union
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from ..errors import BadInput
 from ..manifest import Variant
-from ..pictures import MAX_PIXELS
+from ..pictures import MAX_PIXELS, from_pillow
 from ..spec import Detection
 from .frames import snapshot
 from .pipeline import Network, Pipeline, Tensors
@@ -47,6 +49,7 @@ class LoadedDetector(_Loaded):
         self._owed: dict = {}  # by pipeline, the list in which a stream expects that pipeline's running batch
 
     def __call__(self, picture: Any) -> List[Detection]:
+        picture = _decoded(picture)
         with self._lock:
             pipeline = self._idle(self._pipeline)
             pipeline.start((picture,))
@@ -90,9 +93,10 @@ class LoadedDetector(_Loaded):
 
     def frame_buffer(self, width: int, height: int) -> np.ndarray:
         """A new uint8 array [height, width, 3] that the GPU reads in place. Fill it, and pass it or a view of it."""
-        if width < 1 or height < 1 or width * height > MAX_PIXELS:
-            raise BadInput("a frame buffer holds from 1 to 80 million pixels, not {}x{}.".format(width, height))
-        return _open(self._pipeline).frame_buffer(width, height)
+        whole = all(isinstance(side, numbers.Real) and side % 1 == 0 for side in (width, height))  # OpenCV's are floats
+        if not whole or width < 1 or height < 1 or width * height > MAX_PIXELS:
+            raise BadInput("a frame buffer holds from 1 to 80 million pixels, not {!r}x{!r}.".format(width, height))
+        return _open(self._pipeline).frame_buffer(int(width), int(height))
 
     def close(self) -> None:
         with self._lock:
@@ -169,11 +173,36 @@ def _open(part: Any) -> Any:
     return part
 
 
+def _decoded(picture: Any) -> Any:
+    return from_pillow(picture) if hasattr(picture, "getbands") else picture
+
+
 def _groups(pictures: Iterable[Any], size: int, keep: bool = False) -> Iterator[List[Any]]:
-    if isinstance(pictures, (str, bytes)):
-        raise BadInput("expected several pictures, not one path. Pass a list, or call the detector itself.")
-    remaining = map(snapshot, pictures) if keep else iter(pictures)
-    group = list(itertools.islice(remaining, size))
-    while group:
+    _check_several(pictures)
+    group: List[Any] = []
+    try:
+        for picture in pictures:
+            group.append(_decoded(snapshot(picture) if keep else picture))
+            if len(group) == size:
+                yield group
+                group = []
+    except Exception:  # the pictures before the source failed still get their answers
+        if group:
+            yield group
+        raise
+    if group:
         yield group
-        group = list(itertools.islice(remaining, size))
+
+
+def _check_several(pictures: Any) -> None:
+    """One picture can be iterated over too, and each of its rows would pass for a picture."""
+    shape = tuple(getattr(pictures, "shape", ()))
+    if len(shape) == 2 or (len(shape) == 3 and (shape[2] in (1, 3, 4) or shape[0] == 3)):
+        what = "one array of shape {}".format(list(shape))
+    elif isinstance(pictures, (str, bytes, os.PathLike)):
+        what = "one path"
+    elif not (hasattr(pictures, "__iter__") or hasattr(pictures, "__getitem__")):
+        what = "one {}".format(type(pictures).__name__)
+    else:
+        return
+    raise BadInput("expected several pictures, not {}. Pass a list, or call the detector itself.".format(what))

@@ -4,6 +4,7 @@ from typing import Optional, Tuple
 
 from ..bundle import Bundle
 from ..errors import BadInput, Refused
+from ..files import as_unicode
 from ..manifest import Manifest, Variant
 from .pipeline import Network, Tensors
 
@@ -21,7 +22,7 @@ def open_network(bundle: Bundle, precision: Optional[str]) -> Tuple[Network, Var
     if variant.precision == "int8":  # fused 8-bit kernels saturate on some processors, which TensorRT's do not
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
-        session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(as_unicode(str(path)), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
         raise Refused("ONNX Runtime cannot load {}: {}. Upgrade onnxruntime.".format(path, error)) from None
     names = [output.name for output in session.get_outputs()]
