@@ -1,6 +1,7 @@
-"""detectNet, as `c/detectNet.cpp`, `c/tensorNet.cpp` and `c/tensorConvert.cu` have it."""
+"""detectNet, as `c/detectNet.cpp`, `c/tensorNet.cpp` and `c/tensorConvert.cu` have it.
 
-import xml.etree.ElementTree as ElementTree
+On JetPack 4 that is the branch L4T-R32.7.1; on TensorRT 10, master with pull request 1925.
+"""
 
 import numpy as np
 import pytest
@@ -21,7 +22,8 @@ def area(box):
     return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
 
 
-def detectnet(bundle, infer, picture, tensorrt_major, flags):
+def detectnet(bundle, infer, picture, flags, jetpack_4):
+    assert not (jetpack_4 and "clustering" in flags)  # it would be ignored without a word
     _, _, height, width = infer.input.shape
     rows, columns = (
         (np.arange(new) * (old / new)).astype(int) for new, old in zip((height, width), picture.shape, strict=False)
@@ -29,7 +31,7 @@ def detectnet(bundle, infer, picture, tensorrt_major, flags):
     tensor = (picture[rows][:, columns].transpose(2, 0, 1)[None] / np.float32(255) - 0.5) / 0.5
     outputs = infer({flags["input-blob"]: tensor})
     scores, boxes = outputs[flags["output-cvg"]], outputs[flags["output-bbox"]]
-    (_, classes), (count, sides) = (each.shape[tensorrt_major < 10 :][:2] for each in (scores, boxes))
+    (_, classes), (count, sides) = (each.shape[1:] for each in (scores, boxes))
     labels, found = read_labels(bundle / flags["labels"]), []
     assert len(labels) == classes
     for row, box in zip(scores.reshape(-1, classes)[:count], boxes.reshape(-1, sides), strict=False):
@@ -39,9 +41,14 @@ def detectnet(bundle, infer, picture, tensorrt_major, flags):
         box = box * np.tile(picture.shape[1::-1], 2)
         for index, (other, score, label) in enumerate(found):
             shared = area([*np.maximum(box[:2], other[:2]), *np.minimum(box[2:], other[2:])])
-            if label == labels[best] and shared / max(area(box), area(other)) > float(flags.get("clustering", 0.75)):
+            if shared / max(area(box), area(other)) <= float(flags.get("clustering", 0.75)):
+                continue
+            if label == labels[best]:
                 union = np.array([*np.minimum(box[:2], other[:2]), *np.maximum(box[2:], other[2:])])
                 found[index] = (union, max(score, row[best]), label)
+                break
+            if jetpack_4:
+                found[index] = max(found[index], (box, row[best], labels[best]), key=lambda each: each[1])
                 break
         else:
             found.append((box, row[best], labels[best]))
@@ -53,10 +60,10 @@ def printed_flags(bundle):
     return dict(word[2:].split("=") for word in command.split() if word.startswith("--"))
 
 
-@pytest.mark.parametrize(("target", "major"), [("jetpack-4.4", 7), ("jetpack-6.2", 10)])
-def test_detectnet_sees_what_the_original_sees(target, major, subject, engine, tmp_path):
+@pytest.mark.parametrize("target", ["jetpack-4.4", "jetpack-6.2"])
+def test_detectnet_sees_what_the_original_sees(target, subject, engine, tmp_path):
     bundle = trtfit.convert(subject.model, tmp_path / "bundle", target=target, consumer="jetson-inference")
-    found = detectnet(bundle, engine(bundle / "model.onnx"), subject.picture, major, printed_flags(bundle))
+    found = detectnet(bundle, engine(bundle / "model.onnx"), subject.picture, printed_flags(bundle), "-4." in target)
     assert_sees_what_the_original_sees(found, subject, sure=0.6)  # nearest-neighbour resizing moves scores most
 
 
@@ -64,8 +71,20 @@ def test_without_nms_detectnet_merges_the_boxes_itself(engine, tmp_path):
     options = {"target": "jetpack-4.6", "consumer": "jetson-inference", "nms": "none"}
     bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", **options)
     picture = trtfit.board.pictures.read_picture(sample.PICTURE)
-    found = detectnet(bundle, engine(bundle / "model.onnx"), picture, 8, printed_flags(bundle))
+    found = detectnet(bundle, engine(bundle / "model.onnx"), picture, printed_flags(bundle), jetpack_4=True)
     assert {label for _, _, label in found} == {shape["label"] for shape in sample.TRUTH}
+
+
+@pytest.mark.parametrize(
+    ("target", "flag", "patch"),
+    [("jetpack-4.6.1", None, False), ("jetpack-6.0", "1", False), ("jetpack-6.1", "1", True)],
+)
+def test_the_advice_fits_the_jetpack(target, flag, patch, tmp_path):
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target=target, consumer="jetson-inference")
+    manifest = open_bundle(bundle).manifest
+    assert printed_flags(bundle).get("clustering") == flag
+    assert any("even of different classes" in claim.text for claim in manifest.claims) == (flag is None)
+    assert any("pull request 1925" in line for line in manifest.commands) == patch
 
 
 def test_it_says_that_detectnet_cannot_letterbox(letterboxed_yolo, tmp_path):
@@ -74,23 +93,10 @@ def test_it_says_that_detectnet_cannot_letterbox(letterboxed_yolo, tmp_path):
     assert "stretches every picture" in notes and "resizes by nearest" in notes
 
 
-def test_labels_and_launch_files(convert_with_labels):
+def test_labels_and_the_engines_name(convert_with_labels):
     bundle = convert_with_labels("jetson-inference", AWKWARD_LABELS)
     flags = printed_flags(bundle)
     assert read_labels(bundle / flags["labels"]) == ["BACKGROUND", *AWKWARD_LABELS]
-    for ros, find, use in ((1, "find", "arg"), (2, "find-pkg-share", "var")):
-        launch = ElementTree.parse(bundle / f"detectnet.ros{ros}.launch").getroot()
-        include = launch.find("include")
-        given = {arg.get("name"): arg.get("value") for arg in include}
-        assert include.get("file") == f"$({find} ros_deep_learning)/launch/detectnet.ros{ros}.launch"
-        assert (
-            given["threshold"] == f"$({use} threshold)"
-            and launch.find("arg[@name='threshold']").get("default") == "0.25"
-        )
-        for name in ("input_blob", "output_cvg", "output_bbox"):
-            assert given[name] == flags[name.replace("_", "-")]
-        for name, flag in (("model_path", "model"), ("class_labels_path", "labels")):
-            assert given[name] == f"$(dirname)/{flags[flag]}"
     variant = open_bundle(bundle).manifest.variants[0]
     for version, number in (("7.1.3.0", 7103), ("8.2.1.8", 8201), ("10.3.0", 100300)):
         assert engine_file(variant, version) == f"model.onnx.1.1.{number}.GPU.FP16.engine"

@@ -13,6 +13,7 @@ from ..targets import Target
 from .consumer import Consumer, Output, as_float, render, resizing_shortfall
 
 LABELS = "detectnet-labels.txt"
+_PATCH = "# On TensorRT 10, jetson-inference crashes on every model until you rebuild it with its pull request 1925."
 
 
 class JetsonInference(Consumer):
@@ -42,21 +43,23 @@ class JetsonInference(Consumer):
         labels = self.label_lines(manifest)
         if "void" in labels:
             raise Refused("detectNet drops every class named 'void'. Rename it in the file given with --labels.")
-        launch = {"labels": LABELS, "threshold": _threshold(manifest)}
-        return {
-            LABELS: "".join(f"{_safe_from_synset(label)}\n" for label in ("BACKGROUND", *labels)),
-            "detectnet.ros1.launch": render("detectnet.launch", ros=1, **launch),
-            "detectnet.ros2.launch": render("detectnet.launch", ros=2, **launch),
+        launch_files = {
+            f"{name}.ros{ros}.launch": render(f"{name}.launch", ros=ros, labels=LABELS, threshold=_threshold(manifest))
+            for name in ("detectnet", "detectnet-topic")
+            for ros in (1, 2)
         }
+        return {LABELS: "".join(f"{_safe_from_synset(label)}\n" for label in ("BACKGROUND", *labels)), **launch_files}
 
     def commands(self, manifest: Manifest, target: Target) -> list[str]:
-        merging = "" if manifest.variants[0].nms == "none" else " --clustering=1"
+        merging = " --clustering=1" if manifest.variants[0].nms != "none" and _has_clustering_flag(target) else ""
         return [
             "python3 trtfit.pyz build",
+            *[_PATCH] * _needs_patch(target),
             f"detectnet --model=model.onnx --labels={LABELS} --input-blob=input_0 --output-cvg=scores "
             f"--output-bbox=boxes --threshold={_threshold(manifest)}{merging} csi://0",
             "roslaunch ./detectnet.ros1.launch input:=csi://0  # or this, with ROS 1",
             "ros2 launch ./detectnet.ros2.launch input:=csi://0  # or this, with ROS 2",
+            "# For pictures from a topic, launch detectnet-topic.ros1.launch or .ros2.launch with image_topic:=/NAME",
         ]
 
     def engine(self, batch: Batch, precision: str) -> str:
@@ -66,18 +69,32 @@ class JetsonInference(Consumer):
     def shortfalls(self, spec: InputSpec, target: Target) -> list[str]:
         stretched = "detectNet stretches every picture, and the model was made for ones that keep their aspect: "
         stretched += f"expect lower scores unless the frames have the shape of {spec.width}x{spec.height}"
-        return [*[stretched] * (spec.fit != "stretch"), *resizing_shortfall("detectNet", spec, "nearest", "asymmetric")]
+        merged = "JetPack 4's detectNet makes one of any two detections that share over 75% of the larger, even of "
+        merged += "different classes, and has no --clustering flag to stop it"
+        return [
+            *[stretched] * (spec.fit != "stretch"),
+            *resizing_shortfall("detectNet", spec, "nearest", "asymmetric"),
+            *[merged] * (not _has_clustering_flag(target)),
+        ]
 
     def _pair(self, build: Builder, boxes: ir.Value, scores: ir.Value, rows: int, task: Task) -> list[Output]:
-        # It strips the batch axis from outputs only where TensorRT still has the bindings API.
-        leading = (1, rows) if task.target.tensorrt.bindings_api else (rows,)
-        score_shape, box_shape = (*leading, task.classes + 1), (*leading, 4)
+        score_shape, box_shape = (1, rows, task.classes + 1), (1, rows, 4)
         return [
             Output(
                 build.reshape(scores, *score_shape), "scores", score_shape, "class_scores", "background first", "0..1"
             ),
             Output(build.reshape(boxes, *box_shape), "boxes", box_shape, "detection_boxes", "xyxy", "fraction"),
         ]
+
+
+def _has_clustering_flag(target: Target) -> bool:
+    """It came in July 2022, after the last branch and container for JetPack 4."""
+    return target.tensorrt.version >= (8, 4)
+
+
+def _needs_patch(target: Target) -> bool:
+    """Upstream's code for TensorRT 10 uses its execution context before it is set, and misreads the outputs' shapes."""
+    return not target.tensorrt.bindings_api
 
 
 def _threshold(manifest: Manifest) -> str:
