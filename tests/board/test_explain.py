@@ -11,6 +11,7 @@ from trtfit.board.commands import COMMANDS, dispatch
 from trtfit.board.commands import explain as command
 from trtfit.board.explain import diagnosis, explain_log
 from trtfit.board.explain.findings import Role
+from trtfit.board.explain.log import GAP, NUMBER
 from trtfit.board.parser_messages import MESSAGES
 
 TOP_K = """\
@@ -80,7 +81,7 @@ def test_every_message_that_check_quotes_is_explained(message):
 @pytest.mark.parametrize("sign", diagnosis.SIGNS, ids=lambda each: each.name)
 def test_no_phrase_is_taken_for_another_cause(sign):
     for phrase in sign.phrases:
-        causes = names(explain_log(phrase).causes)
+        causes = names(explain_log(phrase.replace(NUMBER, "12").replace(GAP, "x") + " ".join(sign.given)).causes)
         assert causes == ([sign.name] if sign.role in (Role.CAUSE, Role.SYMPTOM) else [])
 
 
@@ -105,6 +106,37 @@ def test_no_phrase_is_taken_for_another_cause(sign):
         (NO_KERNEL, "no-implementation", "does not say"),
         ("Requested amount of GPU memory (9 bytes) could not be allocated\nTry increasing the workspace size\n"
          + NO_KERNEL, "out-of-gpu-memory", "worse"),
+        ("Assertion upperBound != 0 failed. Unknown embedded device detected. Please update the table with the entry: "
+         "{{1794, 6, 16}, 12653},)", "unknown-module", "It is a Xavier NX 16 GB"),
+        ("Unknown embedded device detected. Please update the table with the entry: {{2055, 16, 32}, 24498},)",
+         "unknown-module", "builds on it.\n"),
+        ("Error Code 3: API Usage Error (condition: batchSize > 0 && batchSize <= mEngine.getMaxBatchSize(). Note: "
+         "Batch size was: 32, but engine max batch size was: 1", "batch-too-large", "--batch 1:32:32"),
+        ("condition: profileMaxDims.d[i] >= dimensions.d[i]", "outside-profile", "larger batch"),
+        ("Static dimension mismatch while setting input shape for images.", "outside-profile", "--batch"),
+        ("[E] [TRT] r: reshaping failed for tensor: x\n[E] [TRT] shapeMachine.cpp (160) - Shape Error in "
+         "executeReshape: reshape would change volume\n[E] [TRT] Instruction: RESHAPE{2 4} {1 4}", "reshape-volume",
+         "baked"),
+        ("reshape would change volume 600 to 200", "reshape-volume", "factor of 3."),
+        ("reshape would change volume 600 to 250", "reshape-volume", "as a constant.\n"),
+        ("[TensorRT] ERROR: [TRT]/src/onnx2trt_utils.cpp:1312: Failed to open file: \nIn node -1 (parseGraph): "
+         "UNSUPPORTED_NODE: Assertion failed: convertOnnxWeights(initializer, &weights, ctx)", "external-weights",
+         "beside the model"),
+        ("[E] 1: [convolutionRunner.cpp::execute::213] Error Code 1: Cask (Cask convolution execution)",
+         "cuda-context", "thread"),
+        ("[E] CuTensor (Internal cuTensor permutate execute failed)\n[E] condition: bindings[x] != nullptr",
+         "binding-missing", "buffer"),
+        ("[E] Layer 'a' is not supported on DLA but GPU fallback is not enabled.\n[E] DLA validation failed",
+         "dla-layer", "--allowGPUFallback"),
+        ('Assertion failed: shiftIsAllZeros(zeroPoint) && "TRT only supports symmetric quantization', "zero-point",
+         "FLOAT model"),
+        ("[E] Error[3]: b_DequantizeLinear: only activation types allowed as input to this layer.", "int32-bias",
+         "INT32"),
+        ("Serialization assertion plan->header.magicTag == rt::kPLAN_MAGIC_TAG failed.", "engine-magic", "prefix"),
+        ("Cannot deserialize plugin since corresponding IPluginCreator not found in Plugin Registry",
+         "plugin-not-loaded", "init_libnvinfer_plugins"),
+        ('op_type: "GridSample"\nPlugin not found, are the plugin name, version, and namespace correct?',
+         "unknown-operator:GridSample", "8.5"),
         ("Building an engine\nKilled\n", "killed", "memory"),
         ("go.sh: line 3:  812 Killed                  python3 build.py", "killed", "memory"),
         ("I tensorflow/compiler/tf2tensorrt/convert/convert_graph.cc:1] 6 segments\nKilled", "killed", "TF-TRT"),
@@ -130,7 +162,7 @@ def test_no_phrase_is_taken_for_another_cause(sign):
 def test_root_causes(text, name, words):
     explanation = explain_log(text)
     assert len(explanation.causes) == 1 and explanation.causes[0].name.endswith(name)
-    assert words in explanation.render()
+    assert words in explanation.render() and not explanation.unknown
 
 
 @pytest.mark.parametrize(
@@ -141,12 +173,22 @@ def test_root_causes(text, name, words):
         "&&&& RUNNING TensorRT.trtexec\n[E] Error Code 2: OutOfMemory\n&&&& PASSED TensorRT.trtexec",
         "W dso_loader.cc:64] Could not load dynamic library 'libcudart.so'; dlerror: cannot open shared object file",
         TEGRASTATS.format(2000, 45),
+        "[W] [TRT] Unknown embedded device detected. Using 9MiB as the allocation cap for memory on embedded devices.",
+        "[W] [TRT] Default DLA is enabled but layer a is not supported on DLA, falling back to GPU.",
         "I think that my board was killed\nThe picture is smaller than kernel size\nKilled by kindness",
     ],
 )
 def test_no_cause_is_invented(text):
     explanation = explain_log(text)
     assert not explanation.known and explanation.unknown_error is None
+
+
+@pytest.mark.parametrize(
+    "text", ["[E] Failed to open file: labels.txt", "[E] Relu_3: only activation types allowed as input to this layer."]
+)
+def test_the_same_words_from_elsewhere_are_unknown(text):
+    explanation = explain_log(text)
+    assert not explanation.known and explanation.unknown_error.text == text
 
 
 def test_a_pass_does_not_hide_a_later_failure():
@@ -236,3 +278,40 @@ def test_engine_files(content, words, tmp_path, capsys):
 def test_users_logs(shared, log, cause):
     explanation = explain_log((shared / "logs" / (log + ".log")).read_text(encoding="utf-8"))
     assert names(explanation.causes) == [cause] and explanation.unknown_error is None
+
+
+@pytest.mark.parametrize(
+    "log, cause",
+    [
+        ("activation_types", "int32-bias"),
+        ("cask_error", "cuda-context"),
+        ("dla_layer", "dla-layer"),
+        ("max_batch_size", "batch-too-large"),
+        ("reshape_volume", "reshape-volume"),
+        ("weights_file_missing", "external-weights"),
+        ("xavier_nx_16gb", "unknown-module"),
+        ("zero_point", "zero-point"),
+    ],
+)
+def test_public_reports(shared, log, cause):
+    folder = shared / "reports"
+    explanation = explain_log((folder / (log + ".log")).read_text(encoding="utf-8"))
+    assert len(explanation.causes) == 1 and explanation.causes[0].name.endswith(cause) and not explanation.unknown
+    phrases = json.loads((folder / "expect.json").read_text(encoding="utf-8"))[log + ".log"]["any"]
+    assert any(phrase in explanation.render().lower() for phrase in phrases)
+
+
+def test_json(tmp_path, capsys):
+    path = tmp_path / "build.log"
+    path.write_text(TOP_K + "[E] flux leak\n")
+    code, out, _ = run(capsys, path, "--json")
+    answer = json.loads(out)
+    assert (code, answer["kind"], answer["verdict"], answer["target"]) == (0, "log", "explained", "trt-8.2")
+    lines = [[point["lines"] for point in answer[kind]] for kind in ("causes", "unknown", "consequences", "harmless")]
+    assert lines == [[[4, 5]], [[9]], [[3, 6], [7, 8]], [[2]]]
+    assert answer["unknown"][0]["text"] == "[E] flux leak"
+    assert answer["next"][0]["commands"][0] == "trtfit convert birds.onnx -o BUNDLE --target trt-8.2"
+
+    path.write_bytes(b"wrapper" + NEW_ENGINE)
+    answer = json.loads(run(capsys, path, "--json")[1])
+    assert (answer["kind"], answer["prefix_bytes"]) == ("engine", 7)

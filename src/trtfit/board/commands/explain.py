@@ -2,15 +2,16 @@
 
 import argparse
 import codecs
+import json
 import re
 import sys
 from collections import deque
-from typing import BinaryIO
+from typing import BinaryIO, Union
 
 from ..console import note, say
 from ..errors import BadInput
-from ..explain import explain_log
-from ..explain.engine_file import read_engine
+from ..explain import Explanation, explain_log
+from ..explain.engine_file import EngineFile, read_engine
 from ..files import MB
 
 HEAD_MB = 2  # a log names its model and versions at the start, and fails at the end
@@ -24,24 +25,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "log", nargs="?", default="-", metavar="LOG", help="a log or an engine; default: standard input"
     )
+    parser.add_argument("--json", action="store_true", help="print the explanation as JSON")
 
 
 def main(args: argparse.Namespace) -> int:
     if args.log == "-":
         if sys.stdin.isatty():
             note("Paste the log, then press Ctrl-D.")
-        say(_explain(sys.stdin.buffer, "standard input"))
+        name = "standard input"
+        answer = _explain(sys.stdin.buffer, name)
     else:
-        with open(args.log, "rb") as stream:
-            say(_explain(stream, args.log))
+        name = args.log
+        with open(name, "rb") as stream:
+            answer = _explain(stream, name)
+    if getattr(args, "json", False):  # callers from before the flag do not set it
+        say(json.dumps(answer.as_json(), indent=2))
+    else:
+        say(answer.render(name) if isinstance(answer, EngineFile) else answer.render())
     return 0
 
 
-def _explain(stream: BinaryIO, name: str) -> str:
+def _explain(stream: BinaryIO, name: str) -> Union[EngineFile, Explanation]:
     head = stream.read(HEAD_MB * MB)
     engine = read_engine(head)
     if engine:
-        return engine.render(name)
+        return engine
 
     # PowerShell redirects output as UTF-16.
     encoding = "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
@@ -55,7 +63,7 @@ def _explain(stream: BinaryIO, name: str) -> str:
     text = (head + rest).decode(encoding, "replace")
     if not text.strip():
         raise BadInput("{} is empty. Errors go to stderr, so capture a log with `COMMAND > LOG 2>&1`.".format(name))
-    return explain_log(text).render()
+    return explain_log(text)
 
 
 def _tail(stream: BinaryIO, name: str) -> bytes:

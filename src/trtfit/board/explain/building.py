@@ -1,26 +1,120 @@
 """The builder's own refusals, and those of the converters that run before it."""
 
-from .findings import BUILD, CONVERT, Cure, Role, Sign
+import re
+
+from .findings import BUILD, CHECK, CONVERT, CONVERT_ORIGINAL, Cure, Role, Sign
+from .log import NUMBER, Log
+
+_VOLUMES = re.compile(r"would\s+change\s+volume\s+([1-9][0-9]{0,14})\s+to\s+([1-9][0-9]{0,14})")
 
 _FROM_SOURCE = Cure(
     "Give trtfit the original model. It reads anchors, classes and thresholds out of the graph itself.",
-    (CONVERT, BUILD),
+    (CONVERT_ORIGINAL, BUILD),
 )
 
+
+def _module(log: Log) -> str:
+    # The entry is the compute capability (0x702), the number of SMs and the gigabytes.
+    is_nx = log.has("entry: {{1794, 6, 16}")
+    return "It is a Xavier NX 16 GB, unknown to TensorRT 8.2.1.8 (JetPack 4.6.1 and 4.6.2)." if is_nx else ""
+
+
+def _volume_ratio(log: Log) -> str:
+    found = _VOLUMES.search(log.text)
+    small, large = sorted(map(int, found.groups())) if found else (1, 1)
+    return "The volumes differ by a factor of {}.".format(large // small) if large > small and not large % small else ""
+
+
 SIGNS = (
+    Sign(
+        "unknown-module",
+        Role.CAUSE,
+        ("Please update the table with the entry", "Assertion upperBound != 0 failed. Unknown embedded device"),
+        "This TensorRT does not know this Jetson module, so no model builds on it.",
+        Cure(
+            "Move to a newer JetPack, with its own TensorRT. For the Xavier NX 16 GB, install NVIDIA's TensorRT "
+            "8.2.1.9 patch, or JetPack 5."
+        ),
+        _module,
+    ),
+    Sign(
+        "dla-layer",
+        Role.CAUSE,
+        ("but GPU fallback is not enabled", "falling back to GPU is not enabled", "Assertion allowGPUFallback failed"),
+        "The DLA cannot run that layer, and the build does not let it fall back to the GPU.",
+        Cure(
+            "Pass `--allowGPUFallback` to trtexec, or set the builder's GPU_FALLBACK flag. `trtfit build --dla` does, "
+            "and lists the layers left to the GPU.",
+            (CONVERT, BUILD + " --dla"),
+        ),
+        echoes=("DLA validation failed",),
+    ),
+    Sign(
+        "reshape-volume",
+        Role.CAUSE,
+        (
+            "reshape would change volume",
+            "reshape changes volume",
+            "reshape dimension of -1 has no solution",
+            "reshape wildcard -1 has no integer solution",
+        ),
+        "A Reshape does not fit the shape that reaches it. Most often it has the export's batch of 1, or its picture "
+        "size, baked in as a constant.",
+        Cure(
+            "Build for the batch and size of the export, or convert with `--batch`. Another picture size needs a new "
+            "export.",
+            (CONVERT, BUILD),
+        ),
+        _volume_ratio,
+        echoes=("reshaping failed for tensor", "Instruction: RESHAPE"),
+    ),
+    Sign(
+        "external-weights",
+        Role.CAUSE,
+        (
+            *(name + NUMBER + "Failed to open file" for name in ("onnx2trt_utils.cpp:", "WeightsContext.cpp:")),
+            "Failed to read weights from external file",
+            "Unexpected size for the external weights",
+            "are not allowed in ONNX external weights",
+        ),
+        "The model keeps its weights as external data, and the parser did not find them, or not whole.",
+        Cure(
+            "Keep the weights files beside the model, and parse it by its path (`parse_from_file`): given only its "
+            "bytes, the parser looks in the current folder. check names a file that is missing.",
+            (CHECK,),
+        ),
+        echoes=("Failed to import initializer", "convertOnnxWeights(initializer"),
+    ),
+    Sign(
+        "int32-bias",
+        Role.CAUSE,
+        (
+            "only activation types allowed as input to this layer",
+            "input has type Int32 but must have type FP8",
+            "input has type Int32 but must have type Int8",
+            "DequantizeLayer can only run in DataType::kINT8",
+        ),
+        "The quantiser stored a bias as INT32, which TensorRT cannot dequantise.",
+        Cure(
+            "Leave biases in FLOAT (in ONNX Runtime, `QuantizeBias: False`), or start from the FLOAT model. check "
+            "tells whether convert can repair this one.",
+            (CHECK,),
+        ),
+        given=("Dequantize",),
+    ),
     Sign(
         "int8-builder-bug",
         Role.CAUSE,
         ("region should have been removed from Graph::regions", "checkSanity.cpp::checkLinks"),
         "A bug in the builder of TensorRT 10.3 (JetPack 6.1 and 6.2), met in INT8 calibration with any calibrator.",
-        Cure("Build in FP16, or move to TensorRT 10.7 or later.", (CONVERT, BUILD + " --precision fp16")),
+        Cure("Build in FP16, or move to TensorRT 10.7 or later.", (CONVERT + " --precision fp16", BUILD)),
     ),
     Sign(
         "int8-no-ranges",
         Role.CAUSE,
         ("Calibration failure occurred with no scaling factors", "Calibration failure occured with no scaling"),
         "INT8 was asked for without calibration data.",
-        Cure("Calibrate on your own pictures.", (CONVERT + " --precision int8 --images FOLDER", BUILD)),
+        Cure("Calibrate on your own pictures.", (CONVERT + " --precision int8 --images {pictures}", BUILD)),
     ),
     Sign(
         "calibration-cache",
@@ -48,7 +142,7 @@ SIGNS = (
         Role.CAUSE,
         ("Static model does not take explicit shapes",),
         "trtexec was given shapes for a model whose shapes are fixed.",
-        Cure("Drop the shape flags, or give the model a dynamic batch.", (CONVERT + " --batch 1:8:8", BUILD)),
+        Cure("Drop the shape flags, or convert with `--batch MIN:OPT:MAX` for a dynamic batch.", (CONVERT, BUILD)),
     ),
     Sign(
         "implicit-batch",
@@ -77,7 +171,7 @@ SIGNS = (
         Role.CAUSE,
         ("exceeds limit (4096)",),
         "The BatchedNMS plugin takes at most 4096 candidates for a class.",
-        Cure("Convert the original model, which keeps within the plugin's limits.", (CONVERT, BUILD)),
+        Cure("Convert the original model, which keeps within the plugin's limits.", (CONVERT_ORIGINAL, BUILD)),
     ),
     Sign(
         "nms-plugin-inputs",
@@ -107,7 +201,7 @@ SIGNS = (
         ("route: out of bounds slice", "== mYoloHeight", "== mYoloWidth", "KeyError: 'scale_x_y'"),
         "The Darknet converter assumed something that this cfg does not do: a grouped route, other strides or head "
         "order, or a missing `scale_x_y`.",
-        Cure("Give trtfit the .cfg, with its .weights beside it. It infers every shape.", (CONVERT, BUILD)),
+        Cure("Give trtfit the .cfg, with its .weights beside it. It infers every shape.", (CONVERT_ORIGINAL, BUILD)),
     ),
     Sign(
         "trtexec-flag",
@@ -122,7 +216,9 @@ SIGNS = (
         Role.CAUSE,
         ("the launch timed out and was terminated", "fifo_sched_ctxsw_timeout", "ctxsw timeout"),
         "A kernel ran so long that the GPU driver's watchdog ended it.",
-        Cure("Build for a smaller batch or picture size, without the desktop running.", (CONVERT, BUILD)),
+        Cure(
+            "Build for a smaller batch or picture size, without the desktop running.", (CONVERT + " --batch 1", BUILD)
+        ),
     ),
     Sign(
         "power",

@@ -81,6 +81,6 @@ SIGNS = (
         Role.SYMPTOM,
         ("Cannot find binding of given name",),
         "The application asks for a tensor name that the engine does not have.",
-        Cure("Use the model's own names, or convert it for the application.", (CONVERT + " --for CONSUMER",)),
+        Cure("Use the model's own names, or convert it for the application with `--for`."),
     ),
 )

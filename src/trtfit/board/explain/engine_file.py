@@ -3,7 +3,7 @@
 import json
 import shlex
 import struct
-from typing import NamedTuple, Optional
+from typing import Any, Dict, NamedTuple, Optional
 
 _MAGICS = (b"ptrt", b"ftrt", b"vtrt")  # TensorRT 7 and 8, the later ones, TensorRT-RTX
 _HEADER_BYTES = 28
@@ -15,6 +15,9 @@ class EngineFile(NamedTuple):
     prefix_bytes: int
     json_prefix: bool
     made_by: str
+
+    def as_json(self) -> Dict[str, Any]:
+        return {"kind": "engine", **self._asdict()}
 
     def render(self, name: str) -> str:
         lines = ["This is a TensorRT engine. " + self.made_by]

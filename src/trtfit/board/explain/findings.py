@@ -13,9 +13,10 @@ class Role(enum.Enum):
     HARMLESS = "harmless"
 
 
-# Commands in a cure. Rendering fills in the model and the target, where the log names them.
+# Commands in a cure. `advice` fills in what the log names.
 CHECK = "trtfit check {model} --target {target}"
 CONVERT = "trtfit convert {model} -o BUNDLE --target {target}"
+CONVERT_ORIGINAL = "trtfit convert {original} -o BUNDLE --target {target}"  # not the file that failed, but its source
 BUILD = "trtfit build BUNDLE"
 DOCTOR = "trtfit doctor"
 
@@ -31,6 +32,7 @@ class Finding(NamedTuple):
     position: int
     meaning: str
     cure: Optional[Cure] = None
+    phrases: Sequence[str] = ()  # by which further lines belong to it
 
 
 class Sign(NamedTuple):
@@ -42,11 +44,16 @@ class Sign(NamedTuple):
     meaning: str
     cure: Optional[Cure] = None
     detail: Optional[Callable[[Log], str]] = None  # a further sentence, from figures in the log
+    echoes: Sequence[str] = ()  # lines that come with this message, and mean too little without it
+    given: Sequence[str] = ()  # the log must also hold one of these
+
+    def at(self, position: int, detail: str = "") -> Finding:
+        meaning = "{} {}".format(self.meaning, detail).strip()
+        return Finding(self.name, self.role, position, meaning, self.cure, (*self.phrases, *self.echoes))
 
 
 def match(log: Log, signs: Iterable[Sign]) -> Iterator[Finding]:
     for sign in signs:
         position = log.find(*sign.phrases)
-        if position is not None:
-            meaning = "{} {}".format(sign.meaning, sign.detail(log) if sign.detail else "").strip()
-            yield Finding(sign.name, sign.role, position, meaning, sign.cure)
+        if position is not None and (not sign.given or log.has(*sign.given)):
+            yield sign.at(position, sign.detail(log) if sign.detail else "")

@@ -3,7 +3,7 @@
 import re
 
 from .engine_file import FORMATS
-from .findings import BUILD, CONVERT, DOCTOR, Cure, Role, Sign
+from .findings import BUILD, CONVERT, CONVERT_ORIGINAL, DOCTOR, Cure, Role, Sign
 from .log import Log
 
 _FORMAT = re.compile(r"Current\s+Version:\s+([0-9]{1,4}),\s+Serialized\s+Engine\s+Version:\s+([0-9]{1,4})")
@@ -50,6 +50,7 @@ SIGNS = (
             "magicTagRead == kMAGIC_TAG failed",
             "magicTagRead == magicTag failed",
             "magicTag == kEXPECTED_MAGIC_TAG failed",
+            "magicTag == rt::kPLAN_MAGIC_TAG failed",
         ),
         "The file does not start with this TensorRT's magic tag. It has a prefix (ultralytics puts JSON before the "
         "engine), or it is an ONNX file, or an engine from a distant version.",
@@ -89,7 +90,37 @@ SIGNS = (
         ("Assertion status == kSTATUS_SUCCESS failed",),
         "A plugin failed while it ran. On a Nano, TX1 or TX2 with TensorRT 8.0 (JetPack 4.6) that is usually "
         "EfficientNMS_TRT, which asks more of the GPU than it has.",
-        Cure("Use the BatchedNMS plugin, or `--nms none`.", (CONVERT + " --nms batched", BUILD)),
+        Cure("Use the BatchedNMS plugin, or `--nms none`.", (CONVERT_ORIGINAL + " --nms batched", BUILD)),
+    ),
+    Sign(
+        "batch-too-large",
+        Role.CAUSE,
+        ("batchSize <= mEngine.getMaxBatchSize()", "but engine max batch size was"),
+        "The call names a larger batch than the engine was built for. An engine from ONNX has its batch in its shape.",
+        Cure(
+            "Call `execute_v2` or `execute_async_v2`, which take no batch size (for trtexec, give `--shapes`, not "
+            "`--batch`), and convert with `--batch` for the batch that you send.",
+            (CONVERT, BUILD),
+        ),
+    ),
+    Sign(
+        "outside-profile",
+        Role.CAUSE,
+        (
+            *("profileMaxDims.d[i] >= dimensions.d[i]", "profileMinDims.d[i] <= dimensions.d[i]"),
+            *("exceed min ~ max range at index", "does not satisfy any optimization profile"),
+            *("engineDims.d[i] == dimensions.d[i]", "Static dimension mismatch while setting input shape"),
+        ),
+        "The input has a larger batch, or another picture size, than the engine was built for.",
+        Cure("Send the shape that it was built for, or convert with the `--batch` and `--size` that you send."),
+        echoes=("allInputDimensionsSpecified", "Not all shapes are specified"),
+    ),
+    Sign(
+        "binding-missing",
+        Role.CAUSE,
+        ("bindings[x] != nullptr", "bindings[x] || nullBindingOK"),
+        "The call gives no buffer for one of the engine's inputs or outputs: the engine has more than it expects.",
+        Cure("Allocate a buffer for every tensor that the engine lists, or export without the extra outputs."),
     ),
     Sign(
         "binding-type",
@@ -115,9 +146,12 @@ SIGNS = (
     Sign(
         "cuda-context",
         Role.SYMPTOM,
-        ("invalid resource handle", "invalid device context", "context is destroyed"),
-        "The engine is used from another CUDA context than the one that loaded it: a second thread, or pycuda beside "
-        "PyTorch or TensorFlow.",
+        (
+            *("invalid resource handle", "invalid device context", "context is destroyed", "checkCaskExecError"),
+            *("Cask convolution execution", "Cask Pooling Runner Execute Failure", "CuTensor permutate execute failed"),
+        ),
+        "Most often, the engine is used from another CUDA context than the one that loaded it: a second thread, or "
+        "pycuda beside PyTorch or TensorFlow.",
         Cure("Make the loading context current around each call, as `trtfit.load` does."),
     ),
     Sign(

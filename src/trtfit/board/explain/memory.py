@@ -21,7 +21,7 @@ _GUARDED_BUILD = Cure(
     "Build in a process of its own, with no TensorFlow or PyTorch loaded, a small workspace and a batch of 1. "
     "`trtfit build` sizes the workspace from the free memory and stops before the board freezes. Closing the desktop "
     "frees about 800 MB more. Swap helps only in part, because GPU memory cannot be swapped out.",
-    (CONVERT, BUILD),
+    (CONVERT + " --batch 1", BUILD),
 )
 _WITHOUT_TENSORFLOW = Cure(
     "Leave TF-TRT out. Convert the frozen graph or SavedModel on any PC, then build on the board, which needs no "
@@ -39,9 +39,16 @@ def _victim(log: Log) -> str:
 
 def _requested(log: Log) -> str:
     sizes = [int(size) for size in _REQUESTED.findall(log.text)]
-    return "The smallest request that was turned down is {} MiB.".format(-(-min(sizes) // 2**20)) if sizes else ""
+    return "The last request that was turned down is {} MiB.".format(-(-sizes[-1] // 2**20)) if sizes else ""
 
 
+_DEVICE_FULL = ("Device memory is insufficient to use tactic",)
+_SKIPPED_FOR_MEMORY = (
+    "insufficient memory on requested size",
+    "insuficient memory on requested size",  # sic, in 8.2
+    "oom error on requested size",
+    *_DEVICE_FULL,
+)
 SIGNS = (
     Sign(
         "out-of-gpu-memory",
@@ -53,6 +60,7 @@ SIGNS = (
             "Error Code 2: OutOfMemory",
             "Cuda Runtime (out of memory)",
             "Cuda Error in allocate: 2",
+            "DefaultAllocator::allocate: 2",
             "Cuda failure: out of memory",
             "CUDA_ERROR_OUT_OF_MEMORY",
             "CUDA out of memory",
@@ -62,6 +70,7 @@ SIGNS = (
         ),
         "The GPU ran out of memory. A larger workspace, which TensorRT may suggest, makes that worse.",
         _GUARDED_BUILD,
+        echoes=("Try increasing the workspace size", "NvMapMemHandleAlloc: error", *_SKIPPED_FOR_MEMORY),
     ),
     Sign(
         "oom-killer",
@@ -88,17 +97,18 @@ SIGNS = (
     ),
 )
 _NO_IMPLEMENTATION = "Could not find any implementation for node"
-_WORKSPACE = (
-    "insufficient memory on requested size",
-    "insuficient memory on requested size",  # sic, in 8.2
-    "Try increasing the workspace size",
-    "due to insufficient workspace",
-    "Some tactics do not have sufficient workspace",
+_WORKSPACE = ("Try increasing the workspace size", "due to insufficient workspace", *_SKIPPED_FOR_MEMORY)
+_RAISE_WORKSPACE = (
+    "`--workspace=1024` for trtexec up to 8.2, whose default is only 16 MiB, and `--memPoolSize=workspace:1024` from "
+    "8.4. `trtfit build` sizes it from the free memory."
 )
 
 
 def find(log: Log) -> Iterator[Finding]:
-    """Findings about memory. With TF-TRT in the log, it is TensorFlow that took it."""
+    """Findings about memory, in a log cleared of the kernels that `tactics` found harmless.
+
+    With TF-TRT in the log, it is TensorFlow that took the memory.
+    """
     tf_trt = log.has("tf2tensorrt", "TRTEngineOp", "contrib/tensorrt")
     for finding in _shortages(log):
         if tf_trt and finding.cure is _GUARDED_BUILD:
@@ -116,7 +126,7 @@ def _shortages(log: Log) -> Iterator[Finding]:
     killed = SIGNS[-1]
     for word in _KILLED.finditer(log.text):
         if _BEFORE_KILLED.search(log.text[max(word.start() - 12, 0) : word.start()].rpartition("\n")[2]):
-            yield Finding(killed.name, killed.role, word.start(), killed.meaning, killed.cure)
+            yield killed.at(word.start())
             break
     yield from _tegrastats(log)
 
@@ -125,20 +135,23 @@ def _no_implementation(log: Log) -> Iterator[Finding]:
     position = log.find(_NO_IMPLEMENTATION)
     if position is None:
         return
-    if log.has(*_WORKSPACE):
-        meaning = "No kernel for one layer fitted into the memory that the builder had. " + _requested(log)
-        advice = (
-            "Raise the workspace: `--workspace=1024` for trtexec up to 8.2, whose default is only 16 MiB, and "
-            "`--memPoolSize=workspace:1024` from 8.4. `trtfit build` sizes it from the free memory."
+    if log.has(*_DEVICE_FULL):
+        name, cure = "no-kernel-fits", _GUARDED_BUILD
+        meaning = (
+            "The builder found no kernel for one layer, most likely for lack of GPU memory: the last one that it "
+            "tried needed more than was free. A larger workspace does not help with that."
         )
-        yield Finding("workspace-too-small", Role.SYMPTOM, position, meaning.strip(), Cure(advice, (CONVERT, BUILD)))
+    elif log.has(*_WORKSPACE):
+        name, cure = "workspace-too-small", Cure("Raise the workspace: " + _RAISE_WORKSPACE, (CONVERT, BUILD))
+        meaning = "No kernel for one layer fitted into the memory that the builder had. " + _requested(log)
     else:
+        advice = "Convert the model, which fixes its shapes and types. Or try a larger workspace: " + _RAISE_WORKSPACE
+        name, cure = "no-implementation", Cure(advice, (CONVERT, BUILD))
         meaning = (
             "The builder found no kernel for one layer. The usual reason is too small a workspace; the others are a "
             "type or a dynamic shape that no kernel takes. This log does not say which."
         )
-        advice = "Convert the model, which fixes its shapes and types, and build it with a workspace sized for it."
-        yield Finding("no-implementation", Role.SYMPTOM, position, meaning, Cure(advice, (CONVERT, BUILD)))
+    yield Finding(name, Role.SYMPTOM, position, meaning.strip(), cure, (_NO_IMPLEMENTATION, *_WORKSPACE))
 
 
 def _tegrastats(log: Log) -> Iterator[Finding]:

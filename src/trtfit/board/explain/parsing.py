@@ -1,20 +1,22 @@
 """The ONNX parser's refusals, from the catalogue that `trtfit check` quotes."""
 
-import re
 from typing import Iterator, List, Optional
 
 from ..jetson import where_to_get
 from ..parser_messages import MESSAGES, Message
 from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
-from .log import Log, fold
+from .log import GAP, Log, fold
 
-_NODE_DUMP = re.compile(r"(?:Begin|End) node|\b(?:input|output|name|op_type): \"|Invalid Node - |In function \w")
 _DISTINCTIVE = 20  # letters; a shorter phrase, once folded, turns up inside other words
-
-
-def is_node_dump(line: str) -> bool:
-    """Whether the line only says where the parser stood."""
-    return bool(_NODE_DUMP.search(line))
+# Other versions' words for an entry of the catalogue.
+_FURTHER = {"zero-point": ("shiftIsAllZeros(zeroPoint)", "Non-zero zero point is not supported")}
+_CURES = {
+    "zero-point": Cure(
+        "Start from the FLOAT model, or quantise symmetrically to INT8 (in ONNX Runtime, QInt8 with "
+        "`ActivationSymmetric`). check tells whether convert can repair this one.",
+        (CHECK,),
+    )
+}
 
 
 def find(log: Log) -> Iterator[Finding]:
@@ -22,26 +24,25 @@ def find(log: Log) -> Iterator[Finding]:
     for message in MESSAGES:
         if message.harmless or "<op>" in message.text:  # see noise.py and plugins.py
             continue
-        position = _position(log, message)
+        phrases = [_as_logged(phrase) for phrase in message.phrases + _FURTHER.get(message.key, ())]
+        position = min((at for at in (_find(log, phrase) for phrase in phrases) if at is not None), default=None)
         # Specific entries come first, and a general one must not claim their line again.
         if position is not None and log.line_number(position) not in taken:
             taken.append(log.line_number(position))
-            yield Finding(message.rule + ":" + message.key, Role.CAUSE, position, _meaning(message), _cure(message))
+            cure = _CURES.get(message.key) or _cure(message)
+            yield Finding(message.rule + ":" + message.key, Role.CAUSE, position, _meaning(message), cure, phrases)
 
 
-def _position(log: Log, message: Message) -> Optional[int]:
-    found = (_find_phrase(log, phrase) for phrase in message.phrases)
-    return min((position for position in found if position is not None), default=None)
+def _as_logged(phrase: str) -> str:
+    # What stands between a function and its assertion depends on who printed the error.
+    return phrase.replace(": [8] Assertion failed: ", GAP).replace("This version of TensorRT ", "")
 
 
-def _find_phrase(log: Log, phrase: str) -> Optional[int]:
-    function, bare, condition = phrase.partition(": [8] Assertion failed: ")
-    if bare:  # what stands between the two depends on who printed the error
-        return log.find_after(function, condition)
-    if len(fold(phrase)) < _DISTINCTIVE:
-        position = log.text.find(phrase)
-        return position if position >= 0 else None
-    return log.find(phrase.replace("This version of TensorRT ", ""))  # people quote it without
+def _find(log: Log, phrase: str) -> Optional[int]:
+    if len(fold(phrase)) >= _DISTINCTIVE:
+        return log.find(phrase)
+    position = log.text.find(phrase)
+    return position if position >= 0 else None
 
 
 def _meaning(message: Message) -> str:

@@ -6,16 +6,33 @@ from typing import Iterator, Tuple
 
 from ..jetson import dotted
 from ..operators import OPERATOR_SINCE, PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
-from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
+from .findings import BUILD, CHECK, CONVERT, CONVERT_ORIGINAL, Cure, Finding, Role, Sign, match
 from .log import Log
 
 _NAME = r"([A-Za-z_][A-Za-z0-9_]{0,80})"
 _MISSING = re.compile(r"(?:could\s+not\s+find\s+plugin:?|Cannot\s+find\s+plugin:)\s+" + _NAME, re.IGNORECASE)
 _NO_IMPORTER = re.compile(r"No\s+importer\s+registered\s+for\s+op:\s+" + _NAME)
 _NODE = re.compile(r"While parsing node number [0-9]{1,9} \[" + _NAME)
+_OP_TYPE = re.compile(r'op_type: "' + _NAME)
 _NOT_FOUND = "Plugin not found, are the plugin name, version, and namespace correct"
 _LOADING = ("IPluginCreator not found in Plugin Registry", "deserialize", "Loaded engine size")
 _PARSING = ("No importer registered", "Attempting to import as plugin", "ModelImporter", "importFallbackPlugin")
+_NAMING = ("could not find plugin ", "Cannot find plugin: ", "No importer registered for op: ")
+_ECHOES = (
+    *(
+        _NOT_FOUND,
+        _LOADING[0],
+        "Cannot deserialize plugin",
+        "Serialization assertion creator failed",
+    ),
+)
+_UNNAMED = Sign(
+    "plugin-not-loaded",
+    Role.CAUSE,
+    (_LOADING[0],),
+    "The engine needs a plugin that the process which loads it has not registered. The log does not name it.",
+    Cure("Call `init_libnvinfer_plugins` before loading the engine, and load any third-party plugin's library."),
+)
 _MAX_MENTIONS = 200
 _OLDEST = min(PLUGIN_SINCE.values())  # all that came earlier is listed under it
 
@@ -32,15 +49,20 @@ def find(log: Log) -> Iterator[Finding]:
             if "Successfully created plugin: " + mention.group(1) not in log.text[mention.end() : mention.end() + 9000]
         ]
     if not mentions and position is not None:
-        mentions = list(islice(_NODE.finditer(log.text), 1))
+        mentions = list(islice(_NODE.finditer(log.text), 1)) or list(islice(_OP_TYPE.finditer(log.text), 1))
         if not mentions:
             meaning = (
                 "The model has an operator or a plugin that this TensorRT does not know. The log does not name it."
             )
-            yield Finding("unknown-operator", Role.CAUSE, position, meaning, Cure("Find it.", (CHECK, CONVERT)))
-    for mention in mentions:
+            yield Finding(
+                "unknown-operator", Role.CAUSE, position, meaning, Cure("Find it.", (CHECK, CONVERT)), _ECHOES
+            )
+    elif not mentions:
+        yield from match(log, [_UNNAMED])
+    for mention in {each.group(): each for each in reversed(mentions)}.values():  # the first of each
         kind, meaning, cure = _judge(mention.group(1), loading)
-        yield Finding("{}:{}".format(kind, mention.group(1)), Role.CAUSE, mention.start(), meaning, cure)
+        phrases = (*(words + mention.group(1) for words in _NAMING), *_ECHOES)
+        yield Finding("{}:{}".format(kind, mention.group(1)), Role.CAUSE, mention.start(), meaning, cure, phrases)
 
 
 def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
@@ -65,7 +87,7 @@ def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
             Cure(
                 "Convert the original model for this TensorRT, which picks an NMS that it has. Do not rebuild "
                 "TensorRT. A script that only loads an engine must call `init_libnvinfer_plugins` first.",
-                (CONVERT, BUILD),
+                (CONVERT_ORIGINAL, BUILD),
             ),
         )
     if since or not (loading or "TRT" in name.upper() or "plugin" in name.lower()):
@@ -86,7 +108,7 @@ def _judge(name: str, loading: bool) -> Tuple[str, str, Cure]:
         Cure(
             "Load the library of the project that exported the model (`--plugins` for trtexec, `ctypes.CDLL` in "
             "Python). Or convert the original model, exported without the plugin.",
-            (CONVERT, BUILD),
+            (CONVERT_ORIGINAL, BUILD),
         ),
     )
 

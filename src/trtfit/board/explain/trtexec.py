@@ -1,23 +1,37 @@
 """How a trtexec run ended, or that it did not."""
 
 import re
-from typing import Iterator, List, Optional, Tuple
+from typing import Iterator, List
 
 from .findings import BUILD, CONVERT, Cure, Finding, Role
-from .log import Log
+from .log import Log, Span
 
 _MARK = re.compile(r"(RUNNING|PASSED|FAILED) TensorRT(?:-RTX)?\.")
 _WORKSPACE = re.compile(r"(?:--workspace=|Workspace: |workspace: ?)([0-9]{1,7})")
 _BATCH = re.compile(r"--maxShapes=\S{1,100}?:([0-9]{1,4})x")
 
 
-def passed_span(log: Log) -> Optional[Tuple[int, int]]:
-    """The start and end of the last run, if that run passed."""
-    start, span = 0, None
+def passed_spans(log: Log) -> List[Span]:
+    """The start and end of each run that passed."""
+    start, spans = 0, []
     for mark in _MARK.finditer(log.text):
-        span = (start, mark.start()) if mark.group(1) == "PASSED" else None
-        start = mark.start()
-    return span
+        if mark.group(1) == "PASSED":
+            spans.append((start, mark.start()))
+        start = mark.end()
+    return spans
+
+
+def last_run_passed(log: Log) -> bool:
+    return _MARK.findall(log.text)[-1:] == ["PASSED"]
+
+
+def run_around(log: Log, position: int) -> Log:
+    """The log without the runs before and after the one at `position`."""
+    starts = [mark.start() for mark in _MARK.finditer(log.text) if mark.group(1) == "RUNNING"]
+    before, after = [each for each in starts if each <= position], [each for each in starts if each > position]
+    if len(starts) < 2:
+        return log
+    return log.without([(0, before[-1] if before else 0), (after[0] if after else len(log.text), len(log.text))])
 
 
 def unfinished(log: Log) -> Iterator[Finding]:
@@ -38,7 +52,13 @@ def unfinished(log: Log) -> Iterator[Finding]:
         "workspace. `trtfit build` shows its progress, sizes the workspace from the free memory and stops before the "
         "board freezes."
     )
-    yield Finding("still-building", Role.SYMPTOM, len(log.text.rstrip()) - 1, meaning, Cure(advice, (CONVERT, BUILD)))
+    yield Finding(
+        "still-building",
+        Role.SYMPTOM,
+        len(log.text.rstrip()) - 1,
+        meaning,
+        Cure(advice, (CONVERT + " --batch 1", BUILD)),
+    )
 
 
 def _burdens(log: Log) -> List[str]:
