@@ -154,6 +154,27 @@ def test_an_engine_that_cannot_be_recorded_still_runs(load, capsys):
     assert capsys.readouterr().err.count("cannot be recorded") == 1
 
 
+def test_after_a_failed_recording_a_stale_error_is_cleared_and_none_is_tried_again(load, monkeypatch):
+    enqueue, stale, attempts = Session.enqueue, [], []
+
+    def waiting_inside(session):
+        """Like a layer that reads a size back, in a library that keeps its last error for the next to ask."""
+        if stale:
+            raise stale.pop()
+        try:
+            session.stream.wait()
+        except cuda.CudaError as error:
+            stale.append(error), attempts.append(error.code)
+            raise
+        enqueue(session)
+
+    monkeypatch.setattr(Session, "enqueue", waiting_inside)
+    detector, frames = load(batch=Batch(1, 2, 4)), pictures(7)
+    assert_right(detector.batch(frames), frames)
+    assert_right(list(detector.stream(frames)), frames)
+    assert attempts == [900]
+
+
 def test_closing_frees_everything_but_the_frame_buffers_in_use(load):
     load().close()
     gc.collect()

@@ -1,18 +1,22 @@
 """The CUDA kernels against their NumPy references: on the GPU where there is one, else compiled for the CPU."""
 
+import contextlib
+import ctypes
 import itertools
 import locale
 
 import numpy as np
 import pytest
-from support.emulated_gpu import use_gpu
+from support.emulated_gpu import Driver, use_gpu
 
 from trtfit.board import cuda, nms, nvrtc
-from trtfit.board.errors import Refused
+from trtfit.board.doctor import trials
+from trtfit.board.errors import BadInput, Refused
 from trtfit.board.preprocess import prepare
-from trtfit.board.runtime import kernel_source
+from trtfit.board.runtime import copying, frames, kernel_source, kernels
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
+from trtfit.board.runtime.layout import layout_of
 from trtfit.board.spec import Classes, InputSpec, Selection
 
 SPEC = InputSpec(20, 12)
@@ -73,6 +77,62 @@ def test_resize_reads_every_kind_of_view(module, monkeypatch, memory, integrated
     views += [frame[2:12], frame[30:, :, ::-1], frame[:9, :, ::-1][::-1]]  # few enough rows to be sent whole
     views += [memory(noise(3, 30, 50)).transpose(1, 2, 0)] + [frame[:, start:] for start in range(1, 17)]
     np.testing.assert_array_equal(resized(module, spec, views), [prepare(spec, view) for view in views])
+
+
+def camera_formats(memory, height, width):
+    """Each as it is passed, and as RGB."""
+    four, grey = memory(noise(height, width, 4)), memory(noise(height, width, 1))
+    padded = memory(noise(height, width + 3, 4))[:, :width]  # as GStreamer aligns its rows
+    views = [four[..., 2::-1], four[..., 1:], four[..., :0:-1], four[:, ::-1, 2::-1], four[::-1, :, :3]]
+    views += [padded[..., 2::-1], memory(noise(height, width))[:, ::-1, ::-1]]
+    greys = [(view, view.reshape(height, width, 1).repeat(3, 2)) for view in (grey, grey[..., 0], grey[:, ::-1, 0])]
+    return [(view, view) for view in views] + [(four, four[..., :3])] + greys
+
+
+@pytest.mark.parametrize("spec", [SPEC, SPEC._replace(antialias=True)], ids=["taps", "antialias"])
+@pytest.mark.parametrize("integrated", [False, True])
+@pytest.mark.parametrize("memory", [np.array, pinned])
+def test_resize_reads_rgba_bgrx_and_grey(module, monkeypatch, memory, integrated, spec):
+    monkeypatch.setattr(cuda, "integrated", lambda: integrated)
+    for size in ((41, 67), (9, 33), (1, 1)):  # only some rows are copied; it is sent whole; no stride means anything
+        given, meant = zip(*camera_formats(memory, *size))
+        np.testing.assert_array_equal(resized(module, spec, given), [prepare(spec, one) for one in meant])
+
+
+def test_resize_reads_a_wide_bgrx_frame_on_both_sides_of_its_cache_size(module):
+    spec, pictures = InputSpec(300, 3), [noise(7, width, 4)[..., 2::-1] for width in (1920, 3068, 3069, 3840)]
+    np.testing.assert_array_equal(resized(module, spec, pictures), [prepare(spec, one) for one in pictures])
+
+
+def test_no_camera_format_is_copied_byte_by_byte(module, monkeypatch):
+    whole_rows, copy_rows = [], copying.copy_rows
+
+    def watched(source, rows, to):
+        whole_rows.append(source[0].flags.c_contiguous)
+        copy_rows(source, rows, to)
+
+    monkeypatch.setattr(copying, "copy_rows", watched)
+    given = [view for view, _ in camera_formats(np.array, 41, 67)]
+    resized(module, SPEC, given)
+    assert whole_rows == [True] * len(given)
+
+
+def test_no_byte_outside_the_frames_own_memory_is_copied(module):
+    exact = np.ndarray((5, 6, 3), np.uint8, noise(1, 5 * 6 * 4 - 1, 1).tobytes(), 0, (24, 4, 1))
+    assert layout_of(exact).pixels.shape == (5, 6, 3)
+    assert layout_of(np.frombuffer(bytes(120), np.uint8).reshape(5, 6, 4)[..., :3]).pixels.shape == (5, 6, 4)
+    np.testing.assert_array_equal(resized(module, SPEC, [exact])[0], prepare(SPEC, exact))
+
+
+def test_a_snapshot_of_any_format_is_the_same_picture_in_other_memory():
+    for given, meant in camera_formats(np.array, 9, 33):
+        copy = frames.snapshot(given)
+        assert np.array_equal(copy, meant) and not np.may_share_memory(copy, given)
+
+
+def test_bgrx_that_is_reversed_like_bgr_is_refused():
+    with pytest.raises(BadInput, match="2::-1"):
+        frames.host_frame(noise(4, 4, 4)[..., ::-1])
 
 
 @pytest.mark.parametrize("integrated, height, sent", [(False, 14, True), (False, 200, False), (True, 14, False)])
@@ -151,6 +211,24 @@ def test_nms_equals_numpy(module, kind, best_class_only, class_agnostic):
         assert (check_nms(module, scenes, selection) == 0) == (kind == "empty")
 
 
+def test_detections_leave_pinned_memory_in_one_piece(module, monkeypatch):
+    read, fetch, pieces = Results.read, ctypes.string_at, []
+
+    def fetch_and_wipe(address, size):
+        pieces.append(fetch(address, size))
+        ctypes.memset(address, 0, size)
+        return pieces[-1]
+
+    def watched(results, item):
+        with monkeypatch.context() as spy:
+            spy.setattr(ctypes, "string_at", fetch_and_wipe)
+            return read(results, item)
+
+    monkeypatch.setattr(Results, "read", watched)
+    assert check_nms(module, [scene("scattered", 0, 401, 5)], Selection(0.25, 0.5, 20, 20)) > 10
+    assert len(pieces) == 1
+
+
 def test_nms_has_no_cap_on_candidates(module):
     assert check_nms(module, [scene("crowded", 0, 3000, 7)], Selection(0.0, 0.1, 300, 300)) > 50
 
@@ -174,6 +252,28 @@ def test_nms_follows_a_chain_in_which_each_box_suppresses_only_the_next(module):
     assert check_nms(module, [(boxes, scores)], Selection(0.25, 0.5, 100, 100)) == 50
 
 
+@pytest.mark.parametrize("raised", [None, Refused, RuntimeError, KeyboardInterrupt])
+def test_a_spoilt_recording_leaves_the_stream_usable(module, raised):
+    stream, source, target = cuda.Stream(), pinned(noise(4, 4)), cuda.DeviceMemory(48)
+
+    def copy():
+        stream.copy(target.address, source.ctypes.data, 48)
+
+    def spoil():
+        copy()
+        with pytest.raises(cuda.CudaError):
+            stream.wait()
+        if raised:
+            raise raised("it cannot be recorded")
+
+    with pytest.raises(raised) if raised is KeyboardInterrupt else contextlib.ExitStack():
+        assert stream.capture(spoil) is None
+    assert cuda.usable()
+    graph = stream.capture(copy)
+    stream.replay(graph)
+    np.testing.assert_array_equal(stream.download(target.address, source.shape, np.uint8), source)
+
+
 @pytest.fixture
 def compiler():
     return nvrtc.find() or pytest.skip("NVRTC is not installed")
@@ -193,3 +293,32 @@ def test_compiling_leaves_the_callers_text_encoding_alone(compiler):
 def test_a_compile_error_carries_the_log(compiler):
     with pytest.raises(Refused, match="no_such_name"):
         compiler.compile(b"__global__ void broken() { no_such_name(); }", (7, 5))
+
+
+@pytest.fixture
+def diagnose(compiler, module, monkeypatch):
+    """`doctor`'s trial of the real NVRTC, as if with that GPU and driver."""
+
+    def diagnose(capability, driver=(99, 0)):
+        monkeypatch.setattr(nvrtc, "_candidates", lambda: [compiler.path])
+        monkeypatch.setattr(cuda, "gpu", lambda measure_free: cuda.Gpu("GPU", capability, 0, 0, False))
+        monkeypatch.setattr(cuda, "version", lambda: driver)
+        nvrtc.find.cache_clear()
+        return trials._TRIALS["nvrtc"]()
+
+    yield diagnose
+    nvrtc.find.cache_clear()
+
+
+def test_doctor_passes_no_compiler_that_cannot_serve_the_gpu(compiler, diagnose):
+    assert "has dropped compute capability 2.0" in diagnose((2, 0))["error"] and nvrtc.find() is None
+    assert "newer than the driver" in diagnose((7, 5), (9, 0))["error"]
+    older = (compiler.version[0], compiler.version[1] - 1)  # which takes its machine code, but not its PTX
+    assert "newer than the driver" in diagnose((99, 0), older)["error"]
+
+
+def test_doctor_really_compiles_the_kernels(compiler, diagnose, monkeypatch):
+    capability = (7, 5) if isinstance(cuda.driver(), Driver) else cuda.gpu(measure_free=False).capability
+    assert diagnose(capability) == {"version": compiler.version}
+    monkeypatch.setattr(kernels, "kernel_source", lambda: b"no_such_type broken;")
+    assert "no_such_type" in diagnose(capability)["error"]

@@ -131,6 +131,29 @@ def test_a_cuda_graph_that_replays_wrongly_is_done_without(proof, monkeypatch):
     assert (verdict.wrong, verdict.path) == (None, "launches") and verdict.slower
 
 
+def test_a_dla_engine_is_never_recorded(proof, monkeypatch):
+    monkeypatch.setattr(cuda.Stream, "capture", lambda *_: pytest.fail("it was recorded"))
+    verdict = proof("fp16", dla=True)
+    assert (verdict.wrong, verdict.path) == (None, "launches") and "DLA" in verdict.slower
+
+
+def test_run_is_spared_a_recording_that_fails(proof):
+    verdict = proof(recordable=False)
+    assert (verdict.wrong, verdict.path) == (None, "launches") and "cannot be recorded" in verdict.slower
+
+
+def test_only_a_lack_of_memory_in_the_kernels_ends_the_proof(proof, monkeypatch):
+    def launch(*arguments):
+        raise errors[0]
+
+    monkeypatch.setattr(cuda.Stream, "launch", launch)
+    errors = [Refused("CUDA failed in cuLaunchKernel: an illegal memory access was encountered (700).")]
+    assert proof().path == "cpu"
+    errors = [cuda.CudaError("cuLaunchKernel", cuda.OUT_OF_MEMORY)]
+    with pytest.raises(cuda.CudaError):
+        proof()
+
+
 def test_kernels_that_cannot_run_leave_the_cpu(proof, monkeypatch):
     def launch(*arguments):
         raise Refused("too many resources requested for launch")

@@ -30,10 +30,12 @@ KERNELS = [
 ]
 RUNTIME = "board/runtime/"
 AROUND_THE_KERNELS = [
-    (RUNTIME + "gpu_resize.py", "(3 * width, 3, -1 if backwards else 1)", "(3 * width, 3, 0)"),
+    (RUNTIME + "layout.py", "padded[0], 4, red", "padded[0], 3, red"),
+    (RUNTIME + "layout.py", "(pixels[..., ::-1], 3, 2, -1)", "(pixels[..., ::-1], 3, 0, 1)"),
+    (RUNTIME + "layout.py", "pixels[..., 0], 1, 0, 0", "pixels[..., 0], 1, 0, 1"),
     (RUNTIME + "gpu_resize.py", "if geometry is not slot.geometry:", "if slot.geometry is None:"),
     (RUNTIME + "gpu_resize.py", "*steps(spec, width, height))", "*steps(spec, height, width)[:1], 1)"),
-    (RUNTIME + "gpu_resize.py", "slot.landing.address + 2 * backwards", "slot.landing.address"),
+    (RUNTIME + "gpu_resize.py", "slot.landing.address - lowest", "slot.landing.address"),
     (RUNTIME + "gpu_nms.py", "map(self._id_of, columns)", "columns"),
     (RUNTIME + "gpu_nms.py", "best_class_only=selection.best_class_only", "best_class_only=True"),
     (
@@ -45,6 +47,7 @@ AROUND_THE_KERNELS = [
     (RUNTIME + "gpu_pipeline.py", "map(self._results.read, range(count))", "map(self._results.read, [0] * count)"),
 ]
 ON_EVERY_PATH = [
+    (RUNTIME + "layout.py", "self.pixel_stride, self.channel_stride", "self.pixel_stride, 0"),
     (RUNTIME + "pipeline.py", "(earlier_of_class < selection.max_per_class)", "True"),
     (RUNTIME + "pipeline.py", "(frame.shape[1], frame.shape[0]) for", "frames[0].shape[1::-1] for"),
     (RUNTIME + "pipeline.py", "or selection.score_threshold < manifest.selection.score_threshold", ""),

@@ -17,7 +17,7 @@ import pytest
 from trtfit.board import cuda, runtime
 from trtfit.board.runtime import kernels
 
-_INVALID_CONTEXT = 201
+_INVALID_CONTEXT, _CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 201, 900, 901
 _libraries = []
 
 
@@ -66,6 +66,7 @@ class Driver:
         self._handles = itertools.count(2)
         self._objects = {cuda.LEGACY_STREAM: []}
         self._recordings = {}
+        self._spoilt = set()  # streams whose capture has met a call that cannot be recorded
         self._thread = threading.local()
         self._lock = threading.RLock()
         self.calls = []
@@ -80,8 +81,7 @@ class Driver:
                 return _INVALID_CONTEXT
             with self._lock:
                 self.calls.append(method.__name__)
-                method(*[getattr(argument, "_obj", getattr(argument, "value", argument)) for argument in arguments])
-            return 0
+                return method(*[getattr(one, "_obj", getattr(one, "value", one)) for one in arguments]) or 0
 
         return call
 
@@ -143,7 +143,13 @@ class Driver:
         self._new(result, [])
 
     def StreamSynchronize(self, stream):
-        self._drain(self._objects[stream])
+        if stream in self._recordings:
+            self._spoilt.add(stream)
+            return _CAPTURE_UNSUPPORTED
+        return self._drain(self._objects[stream])
+
+    def StreamQuery(self, stream):
+        pass
 
     def EventCreate(self, result, flags):
         self._new(result, {})
@@ -166,7 +172,11 @@ class Driver:
         self._recordings[stream] = []
 
     def StreamEndCapture(self, stream, result):
-        self._new(result, self._recordings.pop(stream))
+        recording = self._recordings.pop(stream)
+        if stream in self._spoilt:
+            self._spoilt.remove(stream)
+            return _CAPTURE_INVALIDATED
+        return self._new(result, recording)
 
     def GraphInstantiate(self, result, recording, *unused):
         self._new(result, self._objects[recording])

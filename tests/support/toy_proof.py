@@ -17,7 +17,19 @@ PICTURE[4:, 6:] = 0, 230, 0
 RANGED = Batch(1, 2, 4)
 
 
-def proof(monkeypatch, folder, precision="fp32", form="batched", faults=(), gain=1.0, rows=None, spec=(), batch=RANGED):
+def proof(
+    monkeypatch,
+    folder,
+    precision="fp32",
+    form="batched",
+    faults=(),
+    gain=1.0,
+    rows=None,
+    spec=(),
+    batch=RANGED,
+    dla=False,
+    recordable=True,
+):
     """`faults` change the engine's outputs, by role. `gain` scales the model's scores, in the original too."""
     module = emulate(monkeypatch, folder)
     monkeypatch.setattr(kernels, "load", lambda cache: module)
@@ -36,5 +48,5 @@ def proof(monkeypatch, folder, precision="fp32", form="batched", faults=(), gain
     (folder / PROBE).write_bytes(dump_probe(Probe(PICTURE, found, best, toy.BOXES[best], scores[best], rows is None)))
     bundle = Bundle(folder, manifest._replace(hashes={PROBE: sha256(folder / PROBE)}))
     variant = toy.variant(form, batch)
-    monkeypatch.setattr(prove, "Engine", lambda plan: toy.Engine(variant, network))
-    return prove.engine(bundle, variant, b"", precision)
+    monkeypatch.setattr(prove, "Engine", lambda plan: toy.Engine(variant, network, recordable))
+    return prove.engine(bundle, variant, b"", precision, dla=dla)

@@ -1,18 +1,22 @@
 """CUDA's driver API through ctypes, limited to calls that CUDA 10.2 has."""
 
+import contextlib
 import ctypes
 import functools
+import re
 import weakref
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 from typing import Any, Callable, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
+from . import machine
 from .errors import Refused
 
 OUT_OF_MEMORY = 2
 LEGACY_STREAM = 1  # the default stream's handle
-_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76
+_NOT_READY = 600
+_MULTIPROCESSORS, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 18, 75, 76
 _NON_BLOCKING = 1  # a stream that does not wait for other libraries' work on the default stream
 _PORTABLE_AND_MAPPED = 3
 _RELAXED = 2  # a capture that neither forbids nor minds what other threads do
@@ -25,6 +29,7 @@ class Gpu(NamedTuple):
     total_bytes: int
     free_bytes: int
     integrated: bool  # it shares the CPU's memory
+    multiprocessors: int = 0
 
 
 class CudaError(Refused):
@@ -32,9 +37,20 @@ class CudaError(Refused):
         text = c_char_p()
         driver().cuGetErrorString(code, byref(text))
         reason = (text.value or b"unknown error").decode()
-        cure = "Close other programs, or use a smaller batch." if code == OUT_OF_MEMORY else "Run `trtfit doctor`."
+        cure = _freeing_memory() if code == OUT_OF_MEMORY else "Run `trtfit doctor`."
         super().__init__("CUDA failed in {}: {} ({}). {}".format(function, reason, code, cure))
         self.code = code
+
+
+class NoMemory(Refused):
+    """TensorRT could not allocate what it needs."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__("{}. {}".format(problem, _freeing_memory()))
+
+
+def lacks_memory(error: Refused) -> bool:
+    return isinstance(error, NoMemory) or (isinstance(error, CudaError) and error.code == OUT_OF_MEMORY)
 
 
 @functools.lru_cache(maxsize=None)
@@ -61,12 +77,12 @@ def gpu(measure_free: bool = True) -> Optional[Gpu]:
     name, total = ctypes.create_string_buffer(256), c_size_t()
     call("cuDeviceGetName", name, len(name), device)
     call("cuDeviceTotalMem_v2", byref(total), device)
-    major, minor, integrated = (
+    major, minor, integrated, multiprocessors = (
         _result(c_int, "cuDeviceGetAttribute", attribute, device).value
-        for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _INTEGRATED)
+        for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _INTEGRATED, _MULTIPROCESSORS)
     )
     free = _free_bytes(device) if measure_free else total.value
-    return Gpu(name.value.decode(), (major, minor), total.value, free, bool(integrated))
+    return Gpu(name.value.decode(), (major, minor), total.value, free, bool(integrated), multiprocessors)
 
 
 def version() -> Tuple[int, int]:
@@ -94,6 +110,11 @@ class Current:
 def integrated() -> bool:
     """Whether the GPU shares the host's memory, as a Jetson's does."""
     return bool(_result(c_int, "cuDeviceGetAttribute", _INTEGRATED, _result(c_int, "cuCtxGetDevice")).value)
+
+
+def usable() -> bool:
+    """False once a kernel has faulted, after which every call in this process fails."""
+    return driver().cuStreamQuery(c_void_p(LEGACY_STREAM)) in (0, _NOT_READY)
 
 
 class _Owned:
@@ -198,20 +219,38 @@ class Stream(_Owned):
         call("cuGraphLaunch", graph.handle, self.handle)
 
     def capture(self, enqueue: Callable[[], None]) -> Optional[Graph]:
-        """Records what `enqueue` gives this stream, without running it. None if that cannot be recorded."""
+        """Records what `enqueue` gives this stream, without running it.
+
+        None if that cannot be recorded. Whatever happens, the stream is left ready for ordinary work.
+        """
         recording = c_void_p()
-        call("cuStreamBeginCapture_v2", self.handle, _RELAXED)
         try:
+            call("cuStreamBeginCapture_v2", self.handle, _RELAXED)
             try:
                 enqueue()
             finally:
-                call("cuStreamEndCapture", self.handle, byref(recording))
-            return Graph(recording)
-        except Refused:
-            return None
+                spoilt = driver().cuStreamEndCapture(self.handle, byref(recording))
+            if not spoilt:
+                return Graph(recording)
+        except (Refused, RuntimeError):  # TensorRT's bindings raise the second
+            pass
         finally:
             if recording:
                 driver().cuGraphDestroy(recording)
+        _clear_last_error()
+        return None
+
+
+def _clear_last_error() -> None:
+    """CUDA's runtime library keeps a failure until it is asked, and would blame the next kernel that checks."""
+    maps = machine.read(machine.ROOT / "proc/self/maps")
+    for path in set(re.findall(r"(?m)/.*/libcudart[-\w]*\.so[.0-9]*$", maps)):
+        with contextlib.suppress(OSError, AttributeError, UnicodeError):
+            ctypes.CDLL(path).cudaGetLastError()
+
+
+def _freeing_memory() -> str:
+    return " ".join(filter(None, ["Close other programs, or use a smaller batch.", machine.page_cache_advice()]))
 
 
 def _result(kind: Any, function: str, *arguments: Any) -> Any:

@@ -4,13 +4,15 @@ import os
 import re
 import subprocess
 from pathlib import Path, PurePosixPath
-from typing import Iterator, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, NamedTuple, Optional, Tuple
 
 from . import adapter
 from .errors import Refused
 from .jetson import BOARDS, JETPACKS, Board, JetPack, Version
 
 ROOT = Path("/")
+MUCH_CACHE_MB = 256
+DROP_CACHE = "sync && echo 3 | sudo tee /proc/sys/vm/drop_caches"
 
 # Boards that share a SoC differ in their module's part number, or failing that in their model's name.
 _MARKS = (
@@ -44,6 +46,25 @@ def read(path: Path) -> str:
         return path.read_bytes().decode("utf-8", "replace")
     except OSError:
         return ""
+
+
+def numbers(path: Path) -> Dict[str, int]:
+    """Those of a file such as /proc/meminfo, by name."""
+    return {name: int(value) for name, value in re.findall(r"(?m)^(\w+):?\s+([0-9]+)", read(path))}
+
+
+def page_cache_mb(root: Path = ROOT) -> int:
+    """What counts as available without being free. CUDA on a Jetson may fail rather than take it."""
+    system = numbers(root / "proc/meminfo")
+    return max(system.get("MemAvailable", 0) - system.get("MemFree", 0), 0) >> 10
+
+
+def page_cache_advice(root: Path = ROOT) -> Optional[str]:
+    """For a Jetson on which an allocation has failed."""
+    cached = page_cache_mb(root)
+    if cached < MUCH_CACHE_MB or jetson(root) is None:
+        return None
+    return "The page cache holds {} MB, which CUDA may not get. To empty it: {}".format(cached, DROP_CACHE)
 
 
 def cgroups(controller: str, root: Path = ROOT) -> Iterator[Path]:

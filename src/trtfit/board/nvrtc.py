@@ -14,6 +14,7 @@ from typing import Any, Iterator, Optional, Tuple
 
 from . import cuda
 from .errors import Refused
+from .jetson import dotted
 
 _SONAMES = ("13", "12", "11.2", "11.1", "11.0", "10.2")
 _OPTIONS = ("--std=c++11", "--fmad=false")  # a fused multiply-add would round differently from NumPy
@@ -27,6 +28,17 @@ class Compiler:
         major, minor = c_int(), c_int()
         self._library.nvrtcVersion(byref(major), byref(minor))
         self.version = major.value, minor.value
+
+    def unfit(self, capability: Optional[Tuple[int, int]], driver: Optional[Tuple[int, int]]) -> Optional[str]:
+        """Why its code would be of no use with that GPU and driver, as far as that is known without compiling."""
+        known = self._architectures()
+        wanted = capability and 10 * capability[0] + capability[1]
+        if wanted and min(known, default=0) > wanted:
+            return "it has dropped compute capability {}".format(dotted(capability or ()))
+        only_ptx = wanted and (wanted not in known or not hasattr(self._library, "nvrtcGetCUBIN"))
+        if driver and (self.version[0] > driver[0] or (only_ptx and self.version > driver)):
+            return "it is newer than the driver, which has CUDA {}".format(dotted(driver))
+        return None
 
     def compile(self, source: bytes, capability: Tuple[int, int]) -> bytes:
         """Machine code where this NVRTC can make it for that GPU; else PTX, which the driver finishes."""
@@ -81,17 +93,22 @@ class Compiler:
 
 @functools.lru_cache(maxsize=None)
 def find() -> Optional[Compiler]:
-    """An NVRTC whose code this machine's driver can load; without a driver, any."""
-    try:
-        newest = cuda.version()[0]
-    except (OSError, Refused):
-        newest = sys.maxsize
+    """An NVRTC that can compile for this machine's GPU and driver; without those, any."""
+    return next((compiler for compiler, unfit in installed() if not unfit), None)
+
+
+def installed() -> Iterator[Tuple[Compiler, Optional[str]]]:
+    """Each NVRTC, and why it is of no use here."""
+    capability = driver = None
+    with contextlib.suppress(OSError, Refused):
+        driver, gpu = cuda.version(), cuda.gpu(measure_free=False)
+        capability = gpu.capability if gpu else None
     for path in _candidates():
-        with contextlib.suppress(OSError):
+        try:
             compiler = Compiler(path)
-            if compiler.version[0] <= newest:
-                return compiler
-    return None
+        except OSError:
+            continue
+        yield compiler, compiler.unfit(capability, driver)
 
 
 def load_module(source: bytes, capability: Tuple[int, int], cache: Optional[Path]) -> cuda.Module:
@@ -106,7 +123,7 @@ def load_module(source: bytes, capability: Tuple[int, int], cache: Optional[Path
                 return cuda.Module(image)
     compiler = find()
     if compiler is None:
-        raise Refused("NVRTC is not installed")
+        raise Refused("no NVRTC for this GPU is installed")
     image = compiler.compile(source, capability)
     module = cuda.Module(image)
     if path:

@@ -55,6 +55,19 @@ def describe(trt: Any) -> Library:
     return Library(trt.__version__, trt.__name__.startswith("tensorrt_rtx"), not hasattr(trt.BuilderFlag, "FP16"))
 
 
+def frees_by_hand(trt: Any) -> bool:
+    """TensorRT 7's bindings never destroy an object that is merely dropped, and no name of theirs tells so."""
+    library = describe(trt)
+    return not library.rtx and library.line < (8,)
+
+
+def free(trt: Any, *objects: Any) -> None:
+    """Destroys objects that are used no more, each before any that it was made from. Later versions need no help."""
+    if frees_by_hand(trt):
+        for native in objects:
+            native.__exit__(None, None, None)
+
+
 def plugin_names(trt: Any, logger: Any) -> Tuple[str, ...]:
     """Registers the stock plugins, and lists them."""
     trt.init_libnvinfer_plugins(logger, "")

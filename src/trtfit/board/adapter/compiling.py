@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tu
 
 from ..errors import Refused
 from ..files import MB
-from . import describe
+from . import describe, free
 from . import precision as precisions
 
 Shape = Tuple[int, ...]
@@ -31,7 +31,7 @@ class Resources(NamedTuple):
     """What the builder may use. This changes how fast the engine is, never what it computes."""
 
     workspace_mb: int
-    tactic_pool_mb: Optional[int] = None  # a power of two
+    tactic_pool_mb: Optional[int] = None  # a power of two; on a Jetson it includes the builder's own memory
     libraries: bool = False  # cuDNN's and cuBLAS's tactics, which cost hundreds of MB just to load
     frugal: bool = False  # one thread, and fewer tactics
     optimization_level: Optional[int] = None
@@ -40,6 +40,11 @@ class Resources(NamedTuple):
 def has_library_tactics(trt: Any) -> bool:
     """Whether `Resources.libraries` makes a difference."""
     return hasattr(getattr(trt, "TacticSource", None), "CUBLAS")
+
+
+def has_tactic_pool(trt: Any) -> bool:
+    """Whether `Resources.tactic_pool_mb` does."""
+    return hasattr(getattr(trt, "MemoryPoolType", None), "TACTIC_DRAM")
 
 
 class Compiler:
@@ -113,13 +118,23 @@ class Compiler:
         if hasattr(self._builder, "build_serialized_network"):
             return self._builder.build_serialized_network(self._network, self._config)
         engine = self._builder.build_engine(self._network, self._config)
-        return None if engine is None else engine.serialize()
+        if engine is None:
+            return None
+        serialized = engine.serialize()
+        free(self._trt, engine)
+        plan = bytes(memoryview(serialized))
+        free(self._trt, serialized)
+        return plan
+
+    def close(self) -> None:
+        """Gives the weights' memory back, which the proof needs next."""
+        free(self._trt, self._config, self._parser, self._network)
 
     def _limit(self, resources: Resources) -> None:
         trt, config = self._trt, self._config
         if hasattr(config, "set_memory_pool_limit"):
             config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, resources.workspace_mb * MB)
-            if resources.tactic_pool_mb and hasattr(trt.MemoryPoolType, "TACTIC_DRAM"):
+            if resources.tactic_pool_mb and has_tactic_pool(trt):
                 config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_DRAM, resources.tactic_pool_mb * MB)
         else:
             config.max_workspace_size = resources.workspace_mb * MB

@@ -1,13 +1,15 @@
 """Runs engines: through numbered bindings up to TensorRT 8.4, and through named tensors from 8.5."""
 
+import contextlib
 import functools
+import weakref
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from .. import cuda
 from ..errors import Refused
-from . import import_tensorrt
+from . import free, frees_by_hand, import_tensorrt
 
 Shape = Tuple[int, ...]
 
@@ -29,7 +31,8 @@ class Engine:
         self._runtime = _runtime()
         self._engine = self._runtime.deserialize_cuda_engine(plan)
         if self._engine is None:
-            raise Refused("TensorRT cannot load the engine. Free some memory, or run `trtfit build` again.")
+            raise cuda.NoMemory("TensorRT cannot load the engine. Run `trtfit build --rebuild`, unless memory is short")
+        _free_with(self, self._engine)
         self._kind = _NamedContext if has_named_tensors(self._engine) else _BindingsContext
         self.ports = self._kind.ports(self._engine)
 
@@ -41,7 +44,7 @@ class Engine:
     def context(self) -> "Context":
         native = self._engine.create_execution_context()
         if native is None:
-            raise Refused("there is too little memory to run the engine. Close other programs, or use a smaller batch.")
+            raise cuda.NoMemory("there is too little memory to run the engine")
         return self._kind(self, native)
 
 
@@ -51,6 +54,7 @@ class Context:
     def __init__(self, engine: Engine, native: Any) -> None:
         self._native = native
         self.engine = engine  # set last, so released last
+        _free_with(self, native, engine)
 
     def set_shape(self, name: str, shape: Shape) -> None:
         if not self._set_shape(name, shape):
@@ -150,6 +154,19 @@ class _NamedContext(Context):
 
 def has_named_tensors(engine: Any) -> bool:
     return hasattr(type(engine), "num_io_tensors")
+
+
+def _free_with(owner: Any, native: Any, parent: Optional[Engine] = None) -> None:
+    """Frees `native` with its owner's last reference. Until then the finaliser keeps `parent` alive."""
+    trt = import_tensorrt()
+    if frees_by_hand(trt):
+        weakref.finalize(owner, _free, trt, native, parent).atexit = False
+
+
+def _free(trt: Any, native: Any, parent: Optional[Engine]) -> None:
+    with contextlib.suppress(cuda.CudaError), cuda.Current():  # which fails in a forked child
+        if cuda.usable():  # a CUDA error in one of TensorRT 7's destructors ends the process
+            free(trt, native)
 
 
 @functools.lru_cache(maxsize=None)

@@ -119,10 +119,17 @@ def _cuda(report: Report, jetson: Optional[machine.Jetson]) -> Finding:
 
 
 def _nvrtc(report: Report, jetson: Optional[machine.Jetson]) -> Finding:
-    if "version" in report:
-        return Finding("NVRTC", dotted(report["version"]))
-    cure = "sudo apt install nvidia-cuda" if jetson else "install the CUDA toolkit, or name its folder in CUDA_HOME"
-    return Finding("NVRTC", "not found, so pictures are resized on the CPU, which is slower", cure)
+    slower = ", so pictures are resized on the CPU, which is slower"
+    if "missing" in report:
+        cure = "sudo apt install nvidia-cuda" if jetson else "install the CUDA toolkit, or name its folder in CUDA_HOME"
+        return Finding("NVRTC", "not found" + slower, cure)
+    version = dotted(report["version"]) if "version" in report else "it"
+    if "error" not in report:
+        return Finding("NVRTC", version + (", not tried: " + report["untried"] if "untried" in report else ""))
+    cure = "install a CUDA toolkit that supports this GPU and is no newer than the driver; name its folder in CUDA_HOME"
+    if jetson:
+        cure = "remove any NVRTC that pip installed, and reinstall JetPack's own cuda-nvrtc package"
+    return Finding("NVRTC", "{} cannot compile for this GPU ({}){}".format(version, report["error"], slower), cure)
 
 
 def _memory(jetson: Optional[machine.Jetson], root: Path) -> Iterator[Finding]:
@@ -135,6 +142,10 @@ def _memory(jetson: Optional[machine.Jetson], root: Path) -> Iterator[Finding]:
         if jetson and "cgroup" not in room.name:
             cure = "before a large build, stop the desktop (about 800 MB): sudo systemctl isolate multi-user.target"
     yield Finding("Memory", "{} MB free of {} MB ({})".format(room.available, room.total, room.name), cure)
+    cached = machine.page_cache_mb(root)
+    if jetson and cached >= machine.MUCH_CACHE_MB and room.available - cached < COMFORTABLE_MB:
+        fact = "{} MB of the free memory. `build` frees it; if CUDA fails elsewhere: {}"
+        yield Finding("Page cache", fact.format(cached, machine.DROP_CACHE))
     swap = memory.swap(root)
     fact = "{} MB on disk, {} MB of zram".format(swap.disk, swap.zram)
     if jetson and room.total < 9000 and swap.disk < 3900:

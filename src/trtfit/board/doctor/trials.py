@@ -9,6 +9,7 @@ from typing import Any, Callable, Dict
 
 from .. import adapter
 from ..building.launch import ending, python_command
+from ..errors import Refused
 
 TIMEOUT_SECONDS = 60
 _MARK = "trtfit-trial:"  # libraries print things of their own
@@ -55,10 +56,22 @@ def _cuda() -> Report:
 
 
 def _nvrtc() -> Report:
-    from .. import nvrtc
+    """Compiles and loads the runtime's own kernels, as `build` will."""
+    from .. import cuda, nvrtc
+    from ..runtime import kernels
 
     compiler = nvrtc.find()
-    return {"version": compiler.version} if compiler else {"missing": True}
+    if compiler is None:
+        return next(({"version": one.version, "error": why} for one, why in nvrtc.installed()), {"missing": True})
+    if cuda.gpu(measure_free=False) is None:
+        return {"version": compiler.version, "untried": "there is no GPU"}
+    try:
+        with cuda.Current():
+            kernels.load(None)
+    except Refused as error:
+        verdict = "untried" if cuda.lacks_memory(error) else "error"
+        return {"version": compiler.version, verdict: str(error).splitlines()[0].partition(". ")[0]}
+    return {"version": compiler.version}
 
 
 def _numpy() -> Report:

@@ -16,7 +16,9 @@ from .detector import DetectorProof
 from .verdict import Verdict
 
 
-def engine(bundle: Bundle, variant: Variant, plan: bytes, precision: str, cache: Optional[Path] = None) -> Verdict:
+def engine(
+    bundle: Bundle, variant: Variant, plan: bytes, precision: str, cache: Optional[Path] = None, dla: bool = False
+) -> Verdict:
     """Runs the bundle's probe. The runtime's kernels are compiled into the folder `cache`, where `run` finds them."""
     manifest, selection, session = bundle.manifest, bundle.manifest.selection, _open(plan)
     if selection is None:
@@ -30,7 +32,7 @@ def engine(bundle: Bundle, variant: Variant, plan: bytes, precision: str, cache:
 
     proof = DetectorProof(manifest, variant, probe, precision)
     verdict = proof.engine_alone(session)
-    return verdict if verdict.wrong else proof.with_paths(verdict, on_path)
+    return verdict if verdict.wrong else proof.with_paths(verdict, on_path, dla)
 
 
 def nms_stage(bundle: Bundle, variant: Variant, plan: bytes, precision: str) -> Optional[str]:

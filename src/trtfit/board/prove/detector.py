@@ -4,12 +4,13 @@ from typing import Callable, Dict, Optional
 
 import numpy as np
 
+from .. import cuda
 from ..errors import Refused
 from ..manifest import Manifest, Variant
 from ..matching import Candidates
 from ..preprocess import prepare
 from ..probe import Probe
-from ..runtime import CPU, PATHS
+from ..runtime import CPU, GRAPH, LAUNCHES
 from ..runtime.pipeline import Network, Pipeline, by_role
 from . import network, suppression
 from .path import PathProof
@@ -41,20 +42,15 @@ class DetectorProof:
                     return Verdict(wrong=problem + (" (picture {} of a batch)".format(item + 1) if item else ""))
         return Verdict(unproved=self._doubt(), margin=1 / max(self._share, 1e-3))
 
-    def with_paths(self, verdict: Verdict, open_path: Callable[[str], Pipeline]) -> Verdict:
+    def with_paths(self, verdict: Verdict, open_path: Callable[[str], Pipeline], dla: bool = False) -> Verdict:
         """The CPU's path comes first, since a faulty kernel can leave CUDA unusable in this process."""
         proof = PathProof(self._manifest, self._variant, self._precision, self._frames, self._network)
         problem = proof.check(open_path(CPU))
         if problem:
             return Verdict(wrong="with resizing and NMS on the CPU, " + problem)
-        slower = None
-        for path in PATHS[:-1]:
-            try:
-                problem = proof.check(open_path(path))
-            except Refused as error:
-                if "memory" in str(error):  # the build has its own cure for that
-                    raise
-                problem = str(error)
+        slower = "a CUDA graph cannot hold the DLA's work" if dla else None
+        for path in (LAUNCHES,) if dla else (GRAPH, LAUNCHES):
+            problem = _try_path(proof, open_path, path)
             if not problem:
                 return verdict._replace(path=path, slower=slower)
             slower = slower or problem
@@ -78,3 +74,17 @@ class DetectorProof:
         if not unseen and not network.gap(probe, self._passed[False], selection, precision).fault:
             unseen = "the answer to another picture"
         return too_weak(unseen)
+
+
+def _try_path(proof: PathProof, open_path: Callable[[str], Pipeline], path: str) -> Optional[str]:
+    """A recording that failed counts against its path, so that `run` never tries it."""
+    try:
+        pipeline = open_path(path)
+        if path != GRAPH:
+            return proof.check(pipeline)
+        problem = proof.check(pipeline) if pipeline.records else None
+    except Refused as error:
+        if cuda.lacks_memory(error):  # the build has its own cure for that
+            raise
+        return str(error)
+    return problem if pipeline.records else "this engine cannot be recorded as a CUDA graph"

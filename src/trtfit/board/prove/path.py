@@ -31,10 +31,11 @@ class PathProof:
         self._spec, self._selection, self._classes = manifest.input, manifest.selection, manifest.classes
         self._frames, self._network = frames, network
         self._planes = [prepare(self._spec, frame) for frame in frames]
+        self._grey_planes = prepare(self._spec, frames[False][..., [1, 1, 1]])
         self._answers: dict = {}  # by frame, the boxes and scores that the pipeline last had for it
 
     def check(self, pipeline: Pipeline) -> Optional[str]:
-        return self._batches(pipeline) or self._scenes(pipeline) or self._stream(pipeline)
+        return self._batches(pipeline) or self._formats(pipeline) or self._scenes(pipeline) or self._stream(pipeline)
 
     def _batches(self, pipeline: Pipeline) -> Optional[str]:
         """Arrays first, then frame buffers in OpenCV's order. A short batch comes last."""
@@ -50,10 +51,32 @@ class PathProof:
                 return "{} frames get {} answers".format(len(pattern), len(found))
             for item, is_probe in enumerate(pattern):
                 self._answers[is_probe] = answer = Candidates(tensors["boxes"][item], tensors["scores"][item])
-                problem = self._resizing(tensors["picture"][item], is_probe) or self._network(is_probe, answer)
+                problem = _resizing(tensors["picture"][item], self._planes[is_probe], self._frames[is_probe])
+                problem = problem or self._network(is_probe, answer)
                 problem = problem or self._detections(found[item], answer, is_probe, self._selection, self._copied)
                 if problem:
                     return problem
+        return None
+
+    def _formats(self, pipeline: Pipeline) -> Optional[str]:
+        """Frames with one or four bytes to a pixel. Past the resizing, they take the same way as all others."""
+        frame, planes = self._frames[False], self._planes[False]
+        fourth = frame[::-1, ::-1, :1] ^ np.uint8(128)  # must never be taken for a colour
+        bgrx = np.concatenate([frame[..., ::-1], fourth], axis=2)
+        buffer = pipeline.frame_buffer(frame.shape[1], frame.shape[0], 4)
+        buffer[:] = bgrx
+        formats = (
+            ("RGBA", np.ascontiguousarray(np.concatenate([frame, fourth], axis=2)), planes),
+            ("BGRx", np.ascontiguousarray(bgrx)[..., 2::-1], planes),
+            ("BGRx", buffer[..., 2::-1], planes),
+            ("grey", frame[..., 1].copy(), self._grey_planes),
+        )
+        for name, picture, expected in formats:
+            pipeline.start([picture])
+            pipeline.finish()
+            problem = _resizing(pipeline.tensors()["picture"][0], expected, frame)
+            if problem:
+                return "as {}, {}".format(name, problem)
         return None
 
     def _scenes(self, pipeline: Pipeline) -> Optional[str]:
@@ -92,13 +115,6 @@ class PathProof:
     def _copied(self) -> Tolerance:
         return COPIED if self._precision == "fp32" or self._variant.nms == "none" else COPIED_AS_HALF
 
-    def _resizing(self, planes: np.ndarray, is_probe: bool) -> Optional[str]:
-        errors = np.abs(planes - self._planes[is_probe])
-        if errors.max() <= 1 and np.mean(errors > 0.01) < 0.001:  # a half may be rounded the other way
-            return None
-        height, width = self._frames[is_probe].shape[:2]
-        return "a {}x{} frame is resized wrongly, by up to {:.3g} of 255".format(width, height, errors.max())
-
     def _detections(
         self, found: List[Detection], given: Candidates, is_probe: bool, selection: Selection, tolerance: Tolerance
     ) -> Optional[str]:
@@ -133,3 +149,10 @@ class PathProof:
             for role, part in zip(("detection_boxes", "detection_scores", "detection_classes"), chosen):
                 tensors[role][item, :count] = part[:count]
         return tensors
+
+
+def _resizing(planes: np.ndarray, expected: np.ndarray, frame: np.ndarray) -> Optional[str]:
+    errors = np.abs(planes - expected)
+    if errors.max() <= 1 and np.mean(errors > 0.01) < 0.001:  # a half may be rounded the other way
+        return None
+    return "a {1}x{0} frame is resized wrongly, by up to {2:.3g} of 255".format(*frame.shape[:2], errors.max())

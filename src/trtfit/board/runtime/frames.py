@@ -11,6 +11,7 @@ import numpy as np
 from .. import cuda
 from ..errors import BadInput
 from ..pictures import read_picture
+from .layout import layout_of
 
 _DLPACK_CUDA, _DLPACK_UINT8 = 2, (1, 8, 1)
 _UINT8 = np.dtype(np.uint8)
@@ -60,6 +61,7 @@ def host_frame(picture: Any) -> np.ndarray:
     if len(shape) == 3 and shape[2] == 3 and picture.dtype is _UINT8 and picture.size:
         return picture
     _check(shape, picture.dtype.name)
+    _check_order(shape, picture.strides)
     planes = picture.reshape(shape[0], shape[1], -1)[..., :3]
     return np.broadcast_to(planes, (shape[0], shape[1], 3))
 
@@ -69,8 +71,9 @@ def snapshot(picture: Any) -> Any:
     if not isinstance(picture, np.ndarray):
         return picture
     frame = host_frame(picture)
-    order = -1 if frame.strides[2] < 0 else 1  # copying against the memory's order is 20 times slower
-    return frame[..., ::order].copy()[..., ::order]
+    layout = layout_of(frame)
+    copy = layout.pixels.copy()
+    return np.ndarray(frame.shape, np.uint8, copy, layout.red, layout.strides_in(copy))
 
 
 def gpu_frame(picture: Any, stream: int) -> GpuFrame:
@@ -105,6 +108,7 @@ def _rgb_view(
 ) -> GpuFrame:
     channels = shape[2] if len(shape) == 3 else 1
     strides = strides or (shape[1] * channels, channels, 1)
+    _check_order(shape, strides)
     channel_stride = strides[2] if channels > 1 else 0
     return GpuFrame(address, (shape[0], shape[1], 3), (strides[0], strides[1], channel_stride), stream, owner)
 
@@ -137,4 +141,13 @@ def _check(shape: Sequence[int], dtype: str) -> None:
             "a picture must be uint8 of shape [height, width, 3], in RGB order; this is {} of shape {}.".format(
                 dtype, list(shape)
             )
+        )
+
+
+def _check_order(shape: Sequence[int], strides: Sequence[int]) -> None:
+    """`frame[..., ::-1]` is the way to pass BGR, but of BGRx it would make the fourth byte red."""
+    if len(shape) == 3 and shape[2] == 4 and strides[2] < 0:
+        raise BadInput(
+            "this picture's four channels are reversed, so the unused one would be read as red. "
+            "Pass a BGRx or BGRA frame as `frame[..., 2::-1]`."
         )

@@ -1,5 +1,6 @@
 """The output stage on the GPU: its kernels write finished detections straight into host memory."""
 
+import ctypes
 import math
 import struct
 from itertools import compress, repeat, starmap
@@ -24,18 +25,24 @@ class Results:
         self._id_of, self._name_of = list(classes.ids).__getitem__, list(classes.names).__getitem__
         self._item_words = (capacity + 1) * _WORDS
         self._memory = cuda.PinnedMemory(4 * batch * self._item_words)
-        self._floats, self._integers = (np.asarray(self._memory).view(kind).data for kind in (np.float32, np.int32))
+        self._integers = np.asarray(self._memory).view(np.int32).data
         self.report = kernels.Report(
             self._memory.address, resizer.geometries.address, resizer.geometry_bytes, spec.width, spec.height, capacity
         )
 
     def read(self, item: int) -> List[Detection]:
-        """Neither a loop in Python nor calls of `Detection`: each doubles the time on a crowded picture."""
-        start = item * self._item_words + _WORDS
-        stop = start + self._integers[start - _WORDS] * _WORDS
-        scores = self._floats[start + _SCORE : stop : _WORDS].tolist()
-        columns = self._integers[start + _COLUMN : stop : _WORDS].tolist()
-        boxes = _BOX.iter_unpack(self._floats[start:stop])
+        """Neither a loop in Python nor calls of `Detection`: each doubles the time on a crowded picture.
+
+        The detections are fetched in one piece, since a Nano's or a TX2's CPU does not cache pinned memory.
+        """
+        start = item * self._item_words
+        size = 4 * _WORDS * min(self._integers[start], self.report.capacity)
+        if size <= 0:
+            return []
+        found = memoryview(ctypes.string_at(self._memory.host_address + 4 * (start + _WORDS), size))
+        scores = found.cast("f")[_SCORE::_WORDS].tolist()
+        columns = found.cast("i")[_COLUMN::_WORDS].tolist()
+        boxes = _BOX.iter_unpack(found)
         fields = zip(boxes, scores, map(self._id_of, columns), map(self._name_of, columns))
         return list(starmap(tuple.__new__, zip(_KIND, compress(fields, scores))))
 

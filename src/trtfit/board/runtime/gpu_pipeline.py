@@ -1,13 +1,15 @@
 """The tuned path: resize, network and NMS as one CUDA graph, with one synchronisation for each batch."""
 
+import contextlib
 import time
-from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Dict, List, Sequence, Tuple, Union
 
 import numpy as np
 
 from .. import cuda
 from ..adapter.running import Engine
 from ..console import note
+from ..errors import Refused
 from ..manifest import Manifest, Variant
 from ..spec import Detection, Selection
 from . import kernels
@@ -33,10 +35,10 @@ class GpuPipeline(Pipeline):
     ) -> None:
         assert manifest.input
         self.batch = variant.batch
-        self._session, self._reload, self._record = session, reload, record
+        self._session, self._reload, self.records = session, reload, record
         self._module, self._manifest, self._variant, self._selection = module, manifest, variant, selection
         self._input = variant.inputs[0]
-        self._graphs: Dict[Tuple[str, ...], Optional[cuda.Graph]] = {}
+        self._graphs: Dict[Tuple[str, ...], cuda.Graph] = {}
         self._count = 0  # the pictures in the running batch
         self._size = 0  # the batch that the engine is set to, which a static engine pads them to
         with _CURRENT:
@@ -82,17 +84,17 @@ class GpuPipeline(Pipeline):
         self.finish()
         return dict(seconds, results=time.perf_counter() - started)
 
-    def frame_buffer(self, width: int, height: int) -> np.ndarray:
+    def frame_buffer(self, width: int, height: int, channels: int = 3) -> np.ndarray:
         with _CURRENT:
-            pixels = np.asarray(cuda.PinnedMemory(height * width * 3))
+            pixels = np.asarray(cuda.PinnedMemory(height * width * channels))
         pixels[:] = 0
-        return pixels.reshape(height, width, 3)
+        return pixels.reshape(height, width, channels)
 
     def twin(self) -> "GpuPipeline":
         with _CURRENT:
             session = Session(self._reload() if self._session.engine.dynamic else self._session.engine)
         recipe = self._module, self._manifest, self._variant, self._selection
-        return GpuPipeline(session, self._reload, *recipe, record=self._record)
+        return GpuPipeline(session, self._reload, *recipe, record=self.records)
 
     def tensors(self) -> Tensors:
         with _CURRENT:
@@ -130,15 +132,24 @@ class GpuPipeline(Pipeline):
     def _run(self, stages: Tuple[str, ...]) -> None:
         if "resize" in stages:
             self._resizer.send(self._size)
-        if self._record and stages not in self._graphs:
-            self._graphs[stages] = self._stream.capture(lambda: self._enqueue(stages))
-            if self._graphs[stages] is None and stages == _STAGES:
-                note("This engine cannot be recorded as a CUDA graph, so its layers are launched one by one.")
+        if self.records and stages not in self._graphs:
+            self._record(stages)
         graph = self._graphs.get(stages)
         if graph:
             self._stream.replay(graph)
         else:
             self._enqueue(stages)
+
+    def _record(self, stages: Tuple[str, ...]) -> None:
+        graph = self._stream.capture(lambda: self._enqueue(stages))
+        if graph:
+            self._graphs[stages] = graph
+            return
+        self.records = False
+        note("This engine cannot be recorded as a CUDA graph, so its layers are launched one by one.")
+        # TensorRT may have its own copy of CUDA's runtime library, whose last error only a run can clear.
+        with contextlib.suppress(Refused, RuntimeError):
+            self._session.enqueue()
 
     def _enqueue(self, stages: Tuple[str, ...]) -> None:
         if "resize" in stages:

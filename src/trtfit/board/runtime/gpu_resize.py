@@ -10,6 +10,7 @@ from .. import cuda
 from ..preprocess import place, steps, taps
 from ..spec import InputSpec
 from . import copying, frames, kernels
+from .layout import layout_of
 
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")
@@ -31,7 +32,7 @@ class _Slot:
         self.picture: Any = None  # set while the kernel reads the caller's memory, which this keeps alive
         self.geometry: Optional[_Geometry] = None
         self.staging: Optional[cuda.PinnedMemory] = None
-        self.staged = np.empty(0, np.uint8)
+        self.staged: np.ndarray = np.empty(0, np.uint8)
         self.landing: Optional[cuda.DeviceMemory] = None
         self.transfer: Optional[Tuple[int, int, int]] = None  # to, from and size
 
@@ -101,10 +102,9 @@ class Resizer:
                 geometry = _geometry(self._spec, frame.shape[1], frame.shape[0], False)
             else:
                 (address, strides, geometry), borrowed = self._stage(slot, frame), None
-            height, width, _ = frame.shape if pinned else slot.staged.shape
-            whole_rows = strides[0] == 3 * width and strides[1] == 3 and abs(strides[2]) == 1
-            if self._has_bus and whole_rows and height <= _SEND_UP_TO * geometry.row_reads:
-                address = _plan_transfer(slot, address, height * strides[0], strides[2] < 0)
+            height, width = len(frame if pinned else slot.staged), frame.shape[1]
+            if self._has_bus and height <= _SEND_UP_TO * geometry.row_reads and _has_no_gaps(width, strides):
+                address = _plan_transfer(slot, address, *frames.extent((height, width, 3), strides))
         if geometry is not slot.geometry:
             self._stream.upload(self._geometry_address(item), geometry.table)
         _FRAME.pack_into(self._frame_bytes, item * _FRAME.size, address, *strides)
@@ -112,30 +112,32 @@ class Resizer:
 
     def _stage(self, slot: _Slot, frame: np.ndarray) -> Tuple[int, Tuple[int, ...], _Geometry]:
         """Copies a frame to memory that the GPU can read: in the order that it lies in, and only the rows in use."""
-        backwards = frame.strides[2] < 0
-        if backwards:
-            frame = frame[..., ::-1]
-        height, width, _ = frame.shape
-        geometry = _geometry(self._spec, width, height, frame.flags.c_contiguous)
-        shape = (height if geometry.rows is None else len(geometry.rows), width, 3)
+        layout = layout_of(frame)
+        pixels = layout.pixels
+        geometry = _geometry(self._spec, frame.shape[1], frame.shape[0], pixels.flags.c_contiguous)
+        shape = pixels.shape if geometry.rows is None else geometry.rows.shape + pixels.shape[1:]
         if slot.staging is None or slot.staged.shape != shape:
-            size = shape[0] * width * 3
+            size = shape[0] * pixels[0].size
             if slot.staging is None or slot.staging.size < size:
                 slot.staging = cuda.PinnedMemory(size)
             slot.staged = np.asarray(slot.staging)[:size].reshape(shape)
-        copying.copy_rows(frame, geometry.rows, slot.staged)
-        return slot.staging.address + 2 * backwards, (3 * width, 3, -1 if backwards else 1), geometry
+        copying.copy_rows(pixels, geometry.rows, slot.staged)
+        return slot.staging.address + layout.red, layout.strides_in(slot.staged), geometry
 
     def _geometry_address(self, item: int) -> int:
         return self.geometries.address + item * self.geometry_bytes
 
 
-def _plan_transfer(slot: _Slot, address: int, size: int, backwards: bool) -> int:
-    """Where the frame will lie in the GPU's memory."""
+def _has_no_gaps(width: int, strides: Sequence[int]) -> bool:
+    return strides[0] == width * abs(strides[1]) and 0 < abs(strides[1]) <= 4 and abs(strides[2]) <= 1
+
+
+def _plan_transfer(slot: _Slot, address: int, lowest: int, size: int) -> int:
+    """Where the frame's first pixel will lie in the GPU's memory."""
     if slot.landing is None or slot.landing.size < size:
         slot.landing = cuda.DeviceMemory(size)
-    slot.transfer = slot.landing.address, address - 2 * backwards, size
-    return slot.landing.address + 2 * backwards
+    slot.transfer = slot.landing.address, address + lowest, size
+    return slot.landing.address - lowest
 
 
 def _pinned_owner(frame: np.ndarray) -> Optional[cuda.PinnedMemory]:

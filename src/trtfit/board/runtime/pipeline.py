@@ -19,6 +19,7 @@ class Pipeline:
     """Runs one batch at a time, in two steps, so that a caller can do other work in between."""
 
     batch: Batch
+    records = False  # its work is replayed from CUDA graphs
 
     def start(self, pictures: Sequence[Any], detach: bool = False) -> None:
         """Takes up to `batch.max` pictures. With `detach`, the caller may overwrite them once this returns."""
@@ -31,8 +32,8 @@ class Pipeline:
         """Runs the pictures stage by stage, and gives each stage's seconds."""
         raise NotImplementedError
 
-    def frame_buffer(self, width: int, height: int) -> np.ndarray:
-        return np.zeros((height, width, 3), np.uint8)
+    def frame_buffer(self, width: int, height: int, channels: int = 3) -> np.ndarray:
+        return np.zeros((height, width, channels), np.uint8)
 
     def twin(self) -> Optional["Pipeline"]:
         """Another pipeline that can run while this one does, where that gains anything."""

@@ -35,7 +35,7 @@ def load(
     try:
         pipeline = open_path(built.runs_on, *recipe)
     except Refused as error:
-        if isinstance(error, cuda.CudaError) and error.code == cuda.OUT_OF_MEMORY:
+        if cuda.lacks_memory(error):
             raise
         note(_ON_CPU.format(error))
         pipeline = open_path(CPU, *recipe)
