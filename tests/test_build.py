@@ -2,6 +2,7 @@
 
 import random
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,11 @@ import trtfit
 from trtfit.board import adapter
 from trtfit.board.adapter import precision
 from trtfit.board.building import onnx_file
+from trtfit.board.building.host import Host
+from trtfit.board.bundle import open_bundle
+from trtfit.board.jetson import dotted
+from trtfit.board.manifest import NMS_FORMS
+from trtfit.targets.tensorrt import LINES, RTX
 
 SAMPLE = Path(trtfit.__file__).parent / "sample/shapes_ssd.onnx"
 needs_rtx = pytest.mark.skipif(adapter.installed() != "tensorrt_rtx", reason="needs the rtx extra, and only that")
@@ -46,11 +52,26 @@ def test_a_bundle_builds_from_its_own_zip_and_only_once(tmp_path):
 
 
 @needs_rtx
-def test_a_plugin_bundle_for_another_target_falls_back(tmp_path, capsys):
-    trtfit.convert(SAMPLE, tmp_path / "b", target="jetpack-5.1", nms="efficient")
+def test_a_plugin_bundle_for_another_target_falls_back_and_its_advice_runs_as_pasted(tmp_path, capsys):
+    flags = {"board": "xavier-nx", "nms": "efficient", "score_threshold": 0.4, "batch": (1, 2, 3)}
+    trtfit.convert(SAMPLE, tmp_path / "b", target="jetpack-5.1", **flags)
     assert trtfit.build(tmp_path / "b").is_file()
     report = capsys.readouterr().err
     assert "--target rtx" in report and "has no EfficientNMS_TRT" in report
+    (command,) = (shlex.split(line) for line in report.splitlines() if "trtfit convert" in line)
+    pasted = python("-m", *command, cwd=tmp_path)
+    assert pasted.returncode == 0, pasted.stderr
+    manifest = open_bundle(tmp_path / "b").manifest
+    assert (manifest.target, manifest.selection.score_threshold, manifest.variants[0].batch) == ("rtx", 0.4, (1, 2, 3))
+
+
+@pytest.mark.parametrize("line", [*LINES, RTX], ids=lambda line: "rtx" if line.rtx else dotted(line.version))
+def test_the_board_knows_which_nms_forms_convert_takes(line):
+    host = Host(adapter.Library(dotted(line.version), line.rtx, line.strongly_typed))
+    assert set(filter(host.has_nms, NMS_FORMS)) == set(line.nms_forms)
+    assert host._replace(integrated=True, capability=(5, 3)).has_nms("efficient") == (
+        "efficient" in line.nms_forms and not line.efficient_nms_needs_big_gpu
+    )
 
 
 @needs_rtx
@@ -72,13 +93,13 @@ def test_a_bare_files_own_precision_is_the_only_one_for_a_strongly_typed_builder
     graph = "g (float16[1,2] x) => (float16[1,2] y) <float16[2] w = {15360, 16384}> { y = Mul(x, w) }"
     onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 13]> ' + graph), tmp_path / "half.onnx")
     assert trtfit.build(tmp_path / "half.onnx").name.startswith("half-fp16-")
-    with pytest.raises(trtfit.Refused, match="trtfit convert m.onnx -o m-bundle --target rtx --precision fp16"):
+    with pytest.raises(trtfit.Refused, match="trtfit convert /.*/m.onnx -o m-bundle --target rtx --precision fp16"):
         trtfit.build(write_model(tmp_path / "m.onnx"), precision="fp16")
 
 
 @needs_rtx
 def test_a_raw_export_is_refused_with_its_cause_and_the_way_out(tmp_path):
-    with pytest.raises(trtfit.Refused, match="(?s)parser refuses.*trtfit convert shapes_ssd.onnx .* --target rtx"):
+    with pytest.raises(trtfit.Refused, match="(?s)parser refuses.*trtfit convert /.*/shapes_ssd.onnx .* --target rtx"):
         trtfit.build(shutil.copy(SAMPLE, tmp_path), size=(160, 160))
     assert not list(tmp_path.glob("engines/*.engine"))
 

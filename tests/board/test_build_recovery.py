@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.build_rig import MAIN, NANO, Rig, alive, fault, wait_for
+from support.build_rig import MAIN, NANO, ORIN, Rig, alive, fault, wait_for
 
 PHASES = ("start", "stage", "parse", "build", "prove")
 IMPATIENT = (
@@ -103,6 +103,36 @@ def test_a_missing_kernel_is_met_with_more_workspace_and_then_with_cudnn(rig):
     first, second, third = rig.builds()
     assert second["workspace"] > first["workspace"]
     assert [attempt["sources"] & 0b111 for attempt in (first, second, third)] == [0, 0, 0b111]
+
+
+SKIPPED = ["[TRT] [W] Skipping tactic 3 due to insufficient memory on requested size of 538 detected for tactic 4."]
+
+
+def test_a_skipped_tactic_does_not_turn_a_faulty_plugin_into_a_lack_of_memory(rig):
+    rig.script(fault("build", "bad plugin", times=9, graph="model.onnx"), warnings=SKIPPED)
+    result = rig.build()
+    assert_one_engine(rig, result, "none.onnx")
+    assert "Trying again" not in result.stderr and "allocate" not in result.stderr
+
+
+def test_a_layer_whose_tactics_were_all_skipped_is_tried_without_the_pool(rig):
+    none_left = fault("build", "Could not find any implementation for node conv.", graph="model.onnx")
+    rig.script(none_left, warnings=SKIPPED, version="10.3.0", gpu=ORIN)
+    assert_one_engine(rig, rig.build())
+    assert ["TACTIC_DRAM" in asked["pools"] for asked in rig.builds()] == [True, False]
+
+
+def test_the_limit_counts_what_a_jetsons_gpu_takes(rig):
+    code = FULL_WHILE_BUILDING[: FULL_WHILE_BUILDING.index("memory.Meter.rooms")].format(99)
+    code += "memory.Meter.shared_with_gpu = lambda self: 700 + 900 * (phases[-1] == 'building')\n"
+    rig.script(fault("build", "stall", times=3))
+    assert_refused(rig, rig.build("--nms", "none", "--memory", "800", code=code + MAIN), "the --memory limit (800 MB)")
+
+
+def test_the_page_cache_is_pushed_out_before_each_attempt(rig):
+    code = "from trtfit.board.building import memory; memory.Meter.evict_page_cache = lambda self, wanted: wanted; "
+    rig.script(fault("build", "kill"), gpu=ORIN)
+    assert rig.build("--nms", "none", code=code + MAIN).stderr.count("MB of page cache") == 2
 
 
 def test_a_wrong_plugin_costs_only_its_own_stage(rig):

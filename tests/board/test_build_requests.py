@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.build_rig import DESKTOP, NANO, XAVIER, Rig, fault, variant, with_plugin
+from support.build_rig import DESKTOP, NANO, ORIN, XAVIER, Rig, fault, variant, with_plugin
 
 from trtfit.board.bundle import sha256
 
@@ -106,6 +106,29 @@ def test_the_dla_lists_the_layers_that_fall_back(rig):
     report = rig.build("--precision", "fp16", "--dla").stderr
     assert "5 of 6 layers fall back" in report and "\n  sigmoid\n" in report and "\n  conv\n" not in report
     assert "GPU_FALLBACK" in rig.builds()[0]["flags"] and "GPU_FALLBACK" not in rig.builds("stage.onnx")[0]["flags"]
+    assert [entry["proved_for_dla"] for entry in rig.journal() if "proved_for_dla" in entry] == [True]
+
+
+def test_tensorrt_7s_objects_are_freed_before_the_proof_and_no_later_ones_are_touched(rig):
+    rig.script(version="7.1.3")
+    built(rig)
+    journal = rig.journal()
+    before = journal[: [entry.get("phase") for entry in journal].index("prove")]
+    made, freed = ([entry[key] for entry in before if key in entry] for key in ("made", "freed"))
+    assert freed == ["engine", "plan", "config", "parser", "network"] * 2 + ["builder"]
+    assert sorted(made) == sorted(freed)
+    rig.script(version="8.0.1")
+    built(rig)
+    assert not any("freed" in entry for entry in rig.journal())
+
+
+@pytest.mark.parametrize("gpu, engines, caches", [(ORIN, 2, 2), (XAVIER, 1, 1)], ids=["orin", "xavier"])
+def test_an_engine_is_not_run_on_a_gpu_of_the_same_name_and_another_size(rig, gpu, engines, caches):
+    rig.script(gpu=gpu + [16])
+    built(rig, "--precision", "fp16")
+    rig.script(gpu=gpu + [4])
+    assert ensured(rig)[3] == "fp16" and len(rig.builds()) == 1
+    assert len(rig.engines()) == engines and len(list(rig.bundle.glob("engines/*.timings"))) == caches
 
 
 def test_a_smaller_batch_needs_no_new_conversion_and_is_what_runs(rig):
@@ -136,7 +159,44 @@ def test_a_bundle_for_another_target_is_noticed(rig):
     rig.write_bundle(hints={"size": [64, 32], "mean": [-1, 2, 3], "best_class_only": False})
     report = rig.build().stderr
     assert "made for trt-8.5, but this machine has TensorRT 8.2.1" in report
-    assert "--target trt-8.2 --every-class --mean=-1,2,3 --size=64x32\n" in report
+    assert "--target trt-8.2 --size 64x32 --mean=-1,2,3 --every-class\n" in report and "adding any --labels" in report
+
+
+GIVEN = ("--target", "jetpack-5.1", "--board", "xavier-nx", "--nms", "efficient", "--labels", "my names.txt")
+ANEW = "trtfit convert 'models/my ssd.onnx' -o 'my bundle' "
+
+
+@pytest.mark.parametrize(
+    "version, more, words, expected",
+    [
+        ("8.2.1", (), [], "--target trt-8.2 --nms efficient --labels 'my names.txt'"),
+        ("7.1.3", (), [], "--target trt-7.1 --labels 'my names.txt'"),
+        ("8.5.2", (), ["--precision", "int8"], "'my names.txt' --precision int8 --images PICTURES"),
+        ("8.5.2", ("--images", "mine"), ["--precision", "int8"], "'my names.txt' --images mine --precision int8"),
+        ("8.5.2", (), ["--nms", "plain", "--batch", "9"], "--nms plain --labels 'my names.txt' --batch 1:2:9"),
+    ],
+)
+def test_advice_keeps_the_users_flags_and_adds_all_that_was_asked(rig, version, more, words, expected):
+    rig.script(version=version)
+    rig.write_bundle(with_plugin((1, 2, 4)), arguments=GIVEN + more, source_path="models/my ssd.onnx", nms="efficient")
+    report = rig.build(*words).stderr
+    (command,) = [line.strip() for line in report.splitlines() if "trtfit convert" in line]
+    assert command.startswith(ANEW) and command.endswith(expected) and "--board" not in command
+    assert "adding any" not in report
+
+
+def test_no_command_is_printed_for_a_form_that_convert_would_refuse(rig):
+    rig.script(version="11.1.0")
+    result = rig.build("--nms", "batched")
+    assert result.returncode == 1 and "Leave --nms out" in result.stderr and "trtfit convert" not in result.stderr
+
+
+def test_an_explained_failure_gets_the_users_own_command(rig):
+    rig.script(fault("parse", "Unsupported ONNX data type: UINT8 (2)", times=9))
+    rig.write_bundle(arguments=("--labels", "names.txt"), source_path="models/my ssd.onnx")
+    report = rig.build().stderr
+    assert ANEW + "--labels names.txt --target trt-8.5\n" in report
+    assert not any(placeholder in report for placeholder in ("BUNDLE", "MODEL", "TARGET"))
 
 
 def test_an_unchanged_request_builds_nothing_even_after_a_move(rig):

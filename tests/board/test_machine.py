@@ -105,6 +105,42 @@ def test_without_a_limit_the_budget_is_memavailable(tmp_path):
     ]
 
 
+def test_a_jetsons_gpu_memory_is_what_nvmap_says_or_else_what_nothing_accounts_for(tmp_path):
+    lines = "MemTotal: 4096000 kB\nMemFree: 1024000 kB\nCached: 1024000 kB\nAnonPages: 1024000 kB\nSlab: 102400 kB\n"
+    assert memory.Meter(root=tree(tmp_path, {"proc/meminfo": lines})).shared_with_gpu() == 0
+    assert memory.Meter(root=board(tmp_path, **{"proc/meminfo": lines})).shared_with_gpu() == 900
+    assert (
+        memory.Meter(root=board(tmp_path, **{"proc/meminfo": lines + "NvMapMemUsed: 512000 kB"})).shared_with_gpu()
+        == 500
+    )
+
+
+@pytest.mark.parametrize(
+    "make, wanted, cap, taken",
+    [(board, 200, None, 192), (board, 90, None, 0), (board, 200, 100, 0), (tree, 200, None, 0)],
+    ids=["a jetson", "enough is free", "no room", "a pc"],
+)
+def test_page_cache_is_pushed_out_by_really_taking_the_memory(tmp_path, monkeypatch, make, wanted, cap, taken):
+    root = board(tmp_path) if make is board else tree(tmp_path, {"proc/meminfo": MEMINFO})
+    before, peaks, mapping = memory.resident(os.getpid()), [0], memory.mmap.mmap
+
+    def watched(*arguments):
+        block = mapping(*arguments)
+        peaks.append(memory.resident(os.getpid()) - before)
+        tree(root, {"proc/meminfo": MEMINFO.replace("102400", "204800")})
+        return block
+
+    monkeypatch.setattr(memory.mmap, "mmap", watched)
+    assert memory.Meter(cap, root).evict_page_cache(wanted) == (100 if taken else 0)
+    assert abs(max(peaks) - taken) < 16 and memory.resident(os.getpid()) - before < 16
+
+
+def test_only_a_jetson_is_told_of_its_page_cache(tmp_path):
+    assert machine.page_cache_advice(tree(tmp_path, {"proc/meminfo": MEMINFO})) is None
+    assert "1900 MB" in machine.page_cache_advice(board(tmp_path))
+    assert machine.page_cache_advice(board(tmp_path, **{"proc/meminfo": MEMINFO.replace("102400", "2000000")})) is None
+
+
 @pytest.mark.parametrize(
     "line, expected",
     [
@@ -139,9 +175,14 @@ def test_without_a_limit_the_budget_is_memavailable(tmp_path):
             "RAM 9/125772MB GR3D_FREQ @[314,314,314] VDD_GPU 1mW/1mW VIN_SYS_5V0 2mW/2mW VIN 20000mW/20000mW",
             (None, 9, 125772, None, 20000, None),
         ),
+        (
+            "RAM 1/62817MB VDD_GPU_SOC 3150mW/2971mW VDD_CPU_CV 1000mW/900mW VIN_SYS_5V0 4968mW/5048mW "
+            "VDDQ_VDD2_1V8AO 1091mW/1091mW",
+            (None, 1, 62817, None, 3150 + 1000 + 4968, None),
+        ),
         ("tegrastats: cannot open", (None,) * 6),
     ],
-    ids=["nano", "tx2", "xavier", "orin 5", "orin 6", "orin 7", "thor", "noise"],
+    ids=["nano", "tx2", "xavier", "orin 5", "orin 6", "orin 7", "thor", "agx orin", "noise"],
 )
 def test_tegrastats_forms(line, expected):
     assert gauges.parse_tegrastats(line) == expected
@@ -192,6 +233,7 @@ def test_doctor_on_a_stock_nano(tmp_path):
     assert findings["Convert with"].fact == "--target jetpack-4.6.1 --board nano"
     assert findings["JetPack"].fact == "4.6.1 (L4T 32.7.4)" and findings["Power mode"].fact.startswith("1 (5W)")
     assert findings["NMS plugins"].fact == "BatchedNMS_TRT"
+    assert "1900 MB" in findings["Page cache"].fact and "drop_caches" in findings["Page cache"].fact
     assert "mkswap" in findings["Swap"].cure and "nvzramconfig" in findings["Swap"].cure
     assert {topic for topic, finding in findings.items() if finding.cure} - {"Pictures"} == {"Memory", "Swap"}
 
@@ -211,6 +253,8 @@ def test_doctor_sees_the_virtual_environment_trap(tmp_path):
         ("tensorrt", {"missing": True}, "TensorRT", "apt install"),
         ("cuda", {"error": "cuInit returns 100"}, "CUDA", "usermod -aG video"),
         ("nvrtc", {"missing": True}, "NVRTC", "apt install"),
+        ("nvrtc", {"version": [13, 0], "error": "it has dropped compute capability 5.3"}, "NVRTC", "JetPack's own"),
+        ("nvrtc", {"error": "it ends with signal SIGSEGV"}, "NVRTC", "JetPack's own"),
     ],
 )
 def test_doctor_names_each_cure(tmp_path, trial, outcome, topic, cure):

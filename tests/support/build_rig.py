@@ -16,6 +16,7 @@ from trtfit.board.spec import InputSpec
 DESKTOP = ["Some GPU", [8, 6], 8 << 30, 7 << 30, False]
 NANO = ["NVIDIA Tegra X1", [5, 3], 4 << 30, 3 << 30, True]
 XAVIER = ["Xavier", [7, 2], 8 << 30, 6 << 30, True]
+ORIN = ["Orin", [8, 7], 8 << 30, 6 << 30, True]
 MAIN = "import sys; from trtfit.board import commands; sys.exit(commands.dispatch('trtfit', commands.COMMANDS))"
 _SHIM = "import sys\nfrom support.scripted_tensorrt import install\ninstall(sys.modules[__name__], {!r})\n"
 

@@ -88,7 +88,8 @@ _LAYERS = (
     ("fp32/cast", "ELEMENTWISE", ["int indices"], "classes"),
     ("sigmoid", "ELEMENTWISE", ["features"], "scores"),
 )
-Gpu = collections.namedtuple("Gpu", "name capability total_bytes free_bytes integrated")
+Gpu = collections.namedtuple("Gpu", "name capability total_bytes free_bytes integrated multiprocessors")
+Gpu.__new__.__defaults__ = (8,)
 
 
 def has(name, version):
@@ -106,6 +107,12 @@ class Stage:
     def record(self, **entry):
         with (self.folder / "journal").open("a") as journal:
             journal.write(json.dumps(dict(entry, pid=os.getpid(), graph=self.graph)) + "\n")
+
+    def freeable(self, name, native):
+        """Gives it the `__exit__` by which TensorRT 7 destroys an object."""
+        type(native).__exit__ = lambda *_: self.record(freed=name)
+        self.record(made=name)
+        return native
 
     def reach(self, phase):
         """Acts out this phase's fault, or returns the name of one that the caller has to act out."""
@@ -174,7 +181,8 @@ def _network(trt, flags, asked):
     asked.clear()
     asked.update(network_flags=flags, fp32_outputs=[], flags=["TF32"], pools={}, shapes={})
     layers = [layer(*row) for row in _LAYERS]
-    return types.SimpleNamespace(num_layers=len(layers), get_layer=layers.__getitem__, layers=layers)
+    members = {"num_layers": len(layers), "get_layer": layers.__getitem__, "layers": layers}
+    return type("INetworkDefinition", (), members)()
 
 
 def _config(version, asked, caches):
@@ -210,6 +218,7 @@ def _builder(trt, stage):
             config.progress_monitor.step_complete("Timing graph nodes", 0)
         else:
             print("[TRT] [V] After concat removal: 7 layers" + "\n[TRT] [V] ==== Computing costs for " * 2, flush=True)
+        print("\n".join(stage.script.get("warnings", ())), flush=True)
         error = stage.reach("build")
         if error:
             return print("[TRT] [E] " + error, flush=True)
@@ -219,7 +228,9 @@ def _builder(trt, stage):
 
     def build_engine(network, config):
         plan = build(network, config)
-        return plan and types.SimpleNamespace(serialize=lambda: plan)
+        memory = type("IHostMemory", (bytes,), {})
+        engine = type("ICudaEngine", (), {"serialize": lambda _: stage.freeable("plan", memory(plan))})
+        return plan and stage.freeable("engine", engine())
 
     def set_shape(name, *shapes):
         asked["shapes"][name] = shapes
@@ -228,8 +239,8 @@ def _builder(trt, stage):
     return _limited(
         "Builder",
         version,
-        create_network=lambda flags: _network(trt, flags, asked),
-        create_builder_config=lambda: _config(version, asked, caches),
+        create_network=lambda flags: stage.freeable("network", _network(trt, flags, asked)),
+        create_builder_config=lambda: stage.freeable("config", _config(version, asked, caches)),
         create_optimization_profile=lambda: _limited("IOptimizationProfile", version, set_shape=set_shape),
         build_serialized_network=build,
         build_engine=build_engine,
@@ -278,8 +289,8 @@ def install(trt, folder):
     trt.get_plugin_registry = lambda: _limited(
         "IPluginRegistry", version, all_creators=creators, plugin_creator_list=creators
     )
-    trt.Builder = lambda logger: _builder(trt, stage)
-    trt.OnnxParser = lambda network, logger: _parser(version, stage)
+    trt.Builder = lambda logger: stage.freeable("builder", _builder(trt, stage))
+    trt.OnnxParser = lambda network, logger: stage.freeable("parser", _parser(version, stage))
     trt.Runtime = lambda logger: _limited("Runtime", version, deserialize_cuda_engine=lambda plan: plan)
 
     def prove(phase, plan):
@@ -289,9 +300,14 @@ def install(trt, folder):
     _replace("cuda", gpu=lambda measure_free=True: stage.script["gpu"] and Gpu(*stage.script["gpu"]))
     _replace("nvrtc", find=lambda: stage.script.get("nvrtc"))
     verdict = dict({"unproved": None, "margin": 9, "path": "graph", "slower": None}, **stage.script.get("verdict", {}))
+
+    def prove_engine(bundle, variant, plan, precision, cache, dla):
+        stage.record(proved_for_dla=dla)
+        return types.SimpleNamespace(wrong=prove("prove", plan), **verdict)
+
     _replace(
         "prove",
-        engine=lambda bundle, variant, plan, *_: types.SimpleNamespace(wrong=prove("prove", plan), **verdict),
+        engine=prove_engine,
         nms_stage=lambda bundle, variant, plan, precision: prove("stage", plan),
     )
     stage.reach("import")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from typing import Any, Dict, Optional
 
 from .. import machine
@@ -15,6 +16,8 @@ from .source import Source, fixed_shape
 from .supervisor import Failure, Outcome, Supervisor
 
 _LOG_PREFIX = re.compile(r"^(\[[^]]*\] )+")
+_GENERIC_CONVERT = re.compile(r"(?m)trtfit convert (?!ORIGINAL ).* -o BUNDLE --target \S+(.*)$")
+_TARGETS_HINT = " (`trtfit targets` lists the names for TARGET.)"
 
 
 class Attempts:
@@ -94,10 +97,11 @@ class Attempts:
             proved_before=again,
         )
         while True:
+            self._evict_page_cache(ladder.shared_mb)
             self._supervisor.progress.enter("loading TensorRT")
             job = job._replace(resources=ladder.resources)
             outcome = self._supervisor.run(job, ladder.resources.frugal)
-            if outcome.failure is None or not ladder.step(outcome.failure.kind):
+            if outcome.failure is None or not ladder.step(outcome.failure.kind, outcome.failure.skipped):
                 return outcome
             built = self._slot.candidate.exists()
             step = (
@@ -107,12 +111,17 @@ class Attempts:
             )
             self._supervisor.tell("{}.\n{}.".format(_sentence(_summary(outcome.failure)), step))
 
+    def _evict_page_cache(self, wanted_mb: int) -> None:
+        gained = self._supervisor.meter.evict_page_cache(wanted_mb)
+        if gained:
+            self._supervisor.tell("Freed {} MB of page cache, which CUDA may not take by itself.".format(gained))
+
     def _explain(self, failure: Failure, variant: Variant) -> str:
         lines = ["the build failed: {}.".format(_summary(failure))]
         if failure.kind == "memory":
             smaller = "`build --batch 1` needs less. " if variant.batch.max > 1 else ""
             advice = "It does not fit even with the least that TensorRT can work in. " + smaller
-            advice += plan.advice_for(self._host)
+            advice += "\n".join(filter(None, [plan.advice_for(self._host), machine.page_cache_advice()]))
         elif failure.kind == "disk":
             advice = "Make room in {} and build again.".format(self._slot.engine.parent)
         elif failure.kind == "stall":
@@ -122,7 +131,9 @@ class Attempts:
             advice += "" if self._choice.precision == "fp32" else " Try a higher --precision."
         else:
             advice = self._diagnose(failure)
-        mismatch = None if failure.kind in ("memory", "disk") else other_target(self._source, self._host)
+        mismatch = (
+            None if failure.kind in ("memory", "disk") else other_target(self._source, self._host, self._choice.request)
+        )
         return "\n".join(filter(None, lines + [advice, mismatch, "The whole log is in {}".format(self._slot.log)]))
 
     def _diagnose(self, failure: Failure) -> str:
@@ -130,13 +141,18 @@ class Attempts:
 
         explanation = explain_log(failure.log + "\n" + failure.reason)
         if explanation.known:  # its line numbers are those of this excerpt, not of the log
-            lines = [re.sub(r"(?m)^    line [0-9]+: ", "    ", explanation._replace(harmless=()).render())]
+            text = re.sub(r"(?m)^    line [0-9]+: ", "    ", explanation._replace(harmless=()).render())
         else:
-            lines = ["  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3]]
-        if self._source.bare:
-            target = machine.target_for(self._host.library, machine.jetson())
-            lines += ["To repair the model for this machine, on a PC:", "    " + self._source.convert_command(target)]
-        return "\n".join(lines)
+            text = "\n".join("  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3])
+        text, commands = _GENERIC_CONVERT.subn(lambda generic: self._convert(*shlex.split(generic.group(1))), text)
+        if commands:
+            text = text.replace(_TARGETS_HINT, "").replace("build BUNDLE", "build " + shlex.quote(self._source.output))
+        elif self._source.bare:
+            text += "\nTo repair the model for this machine, on a PC:\n    " + self._convert()
+        return text.lstrip("\n")
+
+    def _convert(self, *flags: str) -> str:
+        return self._source.convert_command(self._host, self._choice.request, *flags)
 
 
 def _summary(failure: Failure) -> str:

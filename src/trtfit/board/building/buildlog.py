@@ -3,7 +3,7 @@
 import collections
 import re
 from pathlib import Path
-from typing import BinaryIO, Deque, Optional, Set, Tuple
+from typing import BinaryIO, Deque, List, Optional, Set, Tuple
 
 OWN = "[trtfit] "  # begins the lines that are not TensorRT's
 
@@ -16,8 +16,11 @@ _COMPILERS = ("PointWiseV2", "Myelin")  # the first layer of a kind holds the co
 _NO_MEMORY = re.compile(
     r"(?i)out ?of ?_?memory|OUT_OF_MEMORY|bad_alloc|MemoryError|cannot allocate memory|could not be allocated"
     r"|failed to map segment|memory is insufficient|insufficient memory|initialization failure with error:? 2\b"
-    r"|allocation failed|unable to allocate"
+    r"|allocation failed|unable to allocate|too little memory|NvMapMemAlloc"
 )
+_SKIPPED = re.compile(r"Skipping tactic|Tactic Device request|Fall back to CPU graph reduction")  # an error in 8.0
+_SKIPPED_FOR_MEMORY = re.compile(r"insuff?icient memory|oom error")  # 8.2 misspells it
+_AFTER_SKIPPING = "Try decreasing the workspace size"
 _NO_TACTIC = re.compile(r"Could not find any implementation|insufficient workspace|[Ii]nsufficient scratch")
 
 
@@ -27,33 +30,58 @@ class Digest:
     def __init__(self) -> None:
         self.errors: Deque[str] = collections.deque(maxlen=40)
         self.tail: Deque[str] = collections.deque(maxlen=400)  # all but the chatter
+        self._shortages: List[str] = []  # failed allocations that TensorRT has not got over yet
         self._restart()
 
     def _restart(self) -> None:
+        self._move_on()
         self._total = self._costed = self._conversions = 0
         self._timed: Set[str] = set()
         self._selected = self._compiling = False
 
+    def _move_on(self) -> None:
+        """The builder is at its next layer or phase, so it has coped with all that it lacked before."""
+        self._forgive()
+        self._skipped_for_memory = False
+
+    def _forgive(self) -> None:
+        for line in self._shortages:
+            for kept in (self.tail, self.errors):
+                if line in kept:
+                    kept.remove(line)
+        self._shortages = []
+
     def read(self, line: str) -> None:
         if line.startswith(OWN):  # a new phase
             self._restart()
-        elif _FALSE_ALARM.search(line):
+        elif _FALSE_ALARM.search(line) or _AFTER_SKIPPING in line:
             return
+        elif _SKIPPED.search(line):
+            if _SKIPPED_FOR_MEMORY.search(line) or _NO_MEMORY.search(line):
+                self._forgive()  # the failed allocations just before were this tactic's
+                self._skipped_for_memory = True
+            elif not _CHATTER.search(line):
+                self.tail.append(line)
         elif not _CHATTER.search(line):
             self.tail.append(line)
+            if _NO_MEMORY.search(line):
+                self._shortages.append(line)
             if _ERROR.search(line):
                 self.errors.append(line)
         elif "Computing costs for" in line:
             self._costed += 1
+            self._move_on()
         elif "Autotuning Reformat" in line:
             self._conversions += 1
         elif "Timing Runner" in line:  # older versions have no other sign that a layer has begun
             runner = _RUNNER.search(line)
             self._compiling = bool(runner and runner.group(2) in _COMPILERS)
-            if runner and not runner.group(2).startswith("Reformat"):
+            if runner and not runner.group(2).startswith("Reformat") and runner.group(1) not in self._timed:
                 self._timed.add(runner.group(1))
+                self._move_on()
         elif "tactics selection completed" in line:
             self._selected = True
+            self._move_on()
         elif not self._costed and not self._timed:
             layers = _LAYERS.search(line)
             self._total = int(layers.group(1)) if layers else self._total
@@ -78,7 +106,11 @@ class Digest:
         return "{}/{} layers ({})".format(*layers, before)
 
     def lacks_memory(self, reason: str) -> bool:
-        return any(_NO_MEMORY.search(line) for line in (reason, *self.tail))
+        return bool(self._shortages or _NO_MEMORY.search(reason)) or self.skipped_every_tactic()
+
+    def skipped_every_tactic(self) -> bool:
+        """A tactic that is skipped for memory does harm only where its layer has no other."""
+        return self._skipped_for_memory and self.lacks_tactic()
 
     def lacks_tactic(self) -> bool:
         return any(_NO_TACTIC.search(line) for line in self.errors)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, NamedTuple, Optional, TextIO
 
 from .. import adapter
-from ..adapter.compiling import Compiler, Recipe, Resources, has_library_tactics, loads
+from ..adapter.compiling import Compiler, Recipe, Resources, has_library_tactics, has_tactic_pool, loads
 from ..bundle import open_bundle
 from ..errors import TrtfitError
 from ..manifest import Variant
@@ -56,11 +56,13 @@ class _Worker:
         if isinstance(job, Survey):
             plugins = adapter.plugin_names(self._trt, self._trt.Logger(self._trt.Logger.ERROR))
             found = host.identify(measure_free=True)
-            return found._replace(plugins=plugins, library_tactics=has_library_tactics(self._trt))._asdict()
+            found = found._replace(plugins=plugins, tactic_pool=has_tactic_pool(self._trt))
+            return found._replace(library_tactics=has_library_tactics(self._trt))._asdict()
         self._logger = self._trt.Logger(self._trt.Logger.VERBOSE)
         adapter.plugin_names(self._trt, self._logger)
         if job.proved_before and job.stage is not None:
-            self._try_stage(self._trt.Builder(self._logger), job)
+            with self._builder() as builder:
+                self._try_stage(builder, job)
         if not job.candidate.exists():
             self._build(job)
         return self._prove(job)
@@ -69,11 +71,18 @@ class _Worker:
         print(OWN + name, flush=True)
         self.send(phase=name)
 
+    @contextlib.contextmanager
+    def _builder(self) -> Iterator[Any]:
+        """After a failure it is left alone: the process is about to end, and a destructor might crash first."""
+        builder = self._trt.Builder(self._logger)
+        yield builder
+        adapter.free(self._trt, builder)
+
     def _build(self, job: Build) -> None:
         self._phase("starting the builder")
-        builder = self._trt.Builder(self._logger)
-        self._try_stage(builder, job)
-        plan = self._compile(builder, job.recipe, job, announce=True)
+        with self._builder() as builder:
+            self._try_stage(builder, job)
+            plan = self._compile(builder, job.recipe, job, announce=True)
         self._phase("saving")
         with _failing_as("disk", OSError):
             store.write_atomically(job.candidate, memoryview(plan))
@@ -110,6 +119,7 @@ class _Worker:
             self.send(note="The timing cache was not saved: {}: {}".format(error.strerror, job.timings))
         if plan is None:
             raise _Failed("build", "TensorRT's builder failed")
+        compiler.close()
         return plan
 
     def _prove(self, job: Build) -> Dict[str, Any]:
@@ -124,7 +134,8 @@ class _Worker:
             return {"unproved": "it loads, but only a bundle from `trtfit convert` holds answers to compare it with"}
         from .. import prove
 
-        verdict = prove.engine(open_bundle(job.bundle), job.variant, plan, job.recipe.precision, job.candidate.parent)
+        bundle, recipe = open_bundle(job.bundle), job.recipe
+        verdict = prove.engine(bundle, job.variant, plan, recipe.precision, job.candidate.parent, recipe.dla)
         _expect_agreement(verdict.wrong)
         return {name: getattr(verdict, name) for name in ("unproved", "margin", "path", "slower")}
 

@@ -4,29 +4,11 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 from .. import machine
 from ..adapter.compiling import Recipe
-from ..errors import BadInput, Refused
-from ..manifest import NMS_FORMS, PRECISIONS, Batch, Tensor, Variant
+from ..errors import Refused
+from ..manifest import Batch, Tensor, Variant
 from .host import Host
-from .source import MAX_BATCH, MAX_SIDE, Source, fixed_shape
-
-
-class Request(NamedTuple):
-    """The user's options. None leaves the choice to the bundle."""
-
-    precision: Optional[str] = None
-    nms: Optional[str] = None
-    batch: Optional[int] = None
-    size: Optional[Tuple[int, int]] = None
-    dla: bool = False
-
-    def validate(self) -> None:
-        for name, value, known in (("precision", self.precision, PRECISIONS), ("nms", self.nms, NMS_FORMS)):
-            if value is not None and value not in known:
-                raise BadInput("unknown {} {!r}. Choose one of: {}.".format(name, value, ", ".join(known)))
-        if self.batch is not None and not _within(self.batch, MAX_BATCH):
-            raise BadInput("the batch must be a number from 1 to {}, not {!r}.".format(MAX_BATCH, self.batch))
-        if self.size is not None and not (len(self.size) == 2 and all(_within(side, MAX_SIDE) for side in self.size)):
-            raise BadInput("the size must be a width and a height from 1 to {}, not {!r}.".format(MAX_SIDE, self.size))
+from .request import Request
+from .source import Source, fixed_shape
 
 
 class Choice(NamedTuple):
@@ -65,7 +47,6 @@ def choose(source: Source, request: Request, host: Host, consumer: Optional[str]
     manifest = source.bundle.manifest
     precision = request.precision or manifest.precision
     found = machine.jetson()
-    target = machine.target_for(host.library, found)
     if precision == "int8" and not host.has_int8:
         raise Refused("this GPU ({}) has no INT8 arithmetic. Use --precision fp16, its fastest.".format(host.gpu))
     if consumer and (request.dla or request.batch not in (None, manifest.variants[0].batch.max)):
@@ -73,28 +54,30 @@ def choose(source: Source, request: Request, host: Host, consumer: Optional[str]
     if request.dla:
         _check_dla(found, host, precision, manifest.calibration is not None)
 
-    def lacking(what: str, *options: str) -> Refused:
-        return Refused("{}. Make it on a PC:\n  {}".format(what, source.convert_command(target, *options)))
+    def lacking(what: str) -> Refused:
+        command = source.convert_command(host, request)
+        return Refused("{}. Make it {}:\n  {}".format(what, source.on_a_pc, command))
 
     variants = [variant for variant in manifest.variants if variant.consumer == consumer]
     variants = _in_precision(variants, precision, host, manifest.calibration is not None, request.dla)
-    options = ["--precision", precision] + (["--images", "PICTURES"] if precision == "int8" else [])
     if not variants:
         why = "{} takes its precision from the graph".format(host.library.title)
         why = why if host.library.strongly_typed else "another precision is written into the model"
         why = "INT8 needs scales" if precision == "int8" else why
-        raise lacking("{}, and there is no {} graph here".format(why, precision.upper()), *options)
+        raise lacking("{}, and there is no {} graph here".format(why, precision.upper()))
     if request.batch is not None:
         ranges = sorted({variant.batch for variant in variants})
         variants = [variant for variant in variants if variant.batch.min <= request.batch <= variant.batch.max]
         if not variants:
             have = " or ".join("{0.min} to {0.max}".format(b) if b.dynamic else str(b.max) for b in ranges)
             what = "there is no graph for a batch of {} here, only for {}".format(request.batch, have)
-            raise lacking(what, *options, "--batch", str(request.batch))
+            raise lacking(what)
     if request.nms is not None and all(variant.nms != request.nms for variant in variants):
+        if not host.has_nms(request.nms):
+            raise Refused("{} has no {} NMS form here. Leave --nms out.".format(host.library.title, request.nms))
         have = ", ".join(sorted({variant.nms for variant in variants}))
         what = "there is no graph with the {} NMS form here, only {}".format(request.nms, have)
-        raise lacking(what, *options, "--nms", request.nms)
+        raise lacking(what)
     # The runtime's own kernel is faster than any NMS in the graph, and has no cap on candidates.
     form = request.nms or manifest.nms or ("none" if host.own_nms and not consumer else None)
     first = next((variant for variant in variants if variant.nms == form), variants[0])
@@ -105,15 +88,13 @@ def choose(source: Source, request: Request, host: Host, consumer: Optional[str]
     return Choice(tuple(chosen), precision, request)
 
 
-def other_target(source: Source, host: Host) -> Optional[str]:
+def other_target(source: Source, host: Host, request: Request) -> Optional[str]:
     """What to tell the user if the bundle was made for another TensorRT than this one."""
     manifest, library = source.bundle.manifest, host.library
     if source.bare or _same_line(manifest.tensorrt, manifest.target, library.target):
         return None
-    options = [] if manifest.precision == "fp32" else ["--precision", manifest.precision]
-    command = source.convert_command(machine.target_for(library, machine.jetson()), *options)
-    return "This bundle was made for {}, but this machine has {}. To make one for it, on a PC:\n  {}".format(
-        manifest.target, library.title, command
+    return "This bundle was made for {}, but this machine has {}. To make one for it, {}:\n  {}".format(
+        manifest.target, library.title, source.on_a_pc, source.convert_command(host, request)
     )
 
 
@@ -155,7 +136,3 @@ def _check_dla(found: Optional[machine.Jetson], host: Host, precision: str, cali
         raise Refused("the DLA has no FP32. Add --precision fp16, or build without --dla.")
     if precision == "int8" and not calibrated:
         raise Refused("the DLA cannot run this INT8 graph's Q/DQ nodes. Use --precision fp16, or build without --dla.")
-
-
-def _within(value: Any, largest: int) -> bool:
-    return isinstance(value, int) and 1 <= value <= largest

@@ -29,6 +29,8 @@ def parse_tegrastats(line: str) -> Reading:
 
     rails = {name: int(now) for name, now in re.findall(r"(\w+) ([0-9]+)(?:mW)?(?:/[0-9]+(?:mW)?){1,2}(?!\S)", line)}
     rails.pop("NC", None)  # not connected
+    if "VIN_SYS_5V0" in rails:
+        rails.pop("VDDQ_VDD2_1V8AO", None)  # an AGX Orin's memory, which that rail feeds
     totals = [rails[name] for name in ("VDD_IN", "POM_5V_IN", "VIN") if name in rails]
     sensors = re.findall(r"(\w+)@(-?[0-9]+(?:\.[0-9]+)?)C", line)
     # The PMIC always says 100, and a sensor that is off says -256.

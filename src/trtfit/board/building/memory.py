@@ -1,11 +1,18 @@
 """How much memory this process may still take, in MB: the least of what the system and its cgroups leave."""
 
+import contextlib
+import mmap
 import re
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import List, NamedTuple, Optional, Tuple
 
 from ..files import MB
-from ..machine import ROOT, cgroups, read
+from ..machine import MUCH_CACHE_MB, ROOT, cgroups, jetson, numbers, page_cache_mb, read
+
+_STEP_MB = 64
+_MAP_POPULATE = 0x8000  # Python names it only from 3.10
+# What /proc/meminfo accounts for. On a Jetson, most of the rest is the GPU's.
+_ACCOUNTED = ("MemFree", "Buffers", "Cached", "AnonPages", "Slab", "KernelStack", "PageTables")
 
 
 class Room(NamedTuple):
@@ -34,10 +41,6 @@ class Swap(NamedTuple):
     zram_free: int
 
 
-def _numbers(text: str) -> Dict[str, int]:
-    return {name: int(value) for name, value in re.findall(r"(?m)^(\w+):?\s+([0-9]+)", text)}
-
-
 def swap(root: Path = ROOT) -> Swap:
     sizes = [0, 0, 0, 0]
     for name, size, used in re.findall(r"(?m)^(\S+)\s+\S+\s+([0-9]+)\s+([0-9]+)", read(root / "proc/swaps")):
@@ -48,12 +51,12 @@ def swap(root: Path = ROOT) -> Swap:
 
 
 def pages_swapped(root: Path = ROOT) -> int:
-    counters = _numbers(read(root / "proc/vmstat"))
+    counters = numbers(root / "proc/vmstat")
     return counters.get("pswpin", 0) + counters.get("pswpout", 0)
 
 
 def resident(pid: int) -> int:
-    return _numbers(read(Path("/proc/{}/status".format(pid)))).get("VmRSS", 0) >> 10
+    return numbers(Path("/proc/{}/status".format(pid))).get("VmRSS", 0) >> 10
 
 
 class Meter:
@@ -62,6 +65,31 @@ class Meter:
     def __init__(self, cap: Optional[int] = None, root: Path = ROOT) -> None:
         self._cap, self._root = cap, root
         self._cgroups = _limited_cgroups(root)
+        self._jetson = jetson(root) is not None
+
+    def shared_with_gpu(self) -> int:
+        """What a Jetson's GPU holds for all programs, which no process's resident size includes. Elsewhere 0."""
+        system = numbers(self._root / "proc/meminfo") if self._jetson else {}
+        unaccounted = system.get("MemTotal", 0) - sum(system.get(name, 0) for name in _ACCOUNTED)
+        return system.get("NvMapMemUsed", unaccounted) >> 10  # not every kernel has that line
+
+    def evict_page_cache(self, wanted: int) -> int:
+        """Makes up to `wanted` MB free on a Jetson, whose CUDA may fail rather than take them from the page cache.
+
+        Only root can drop the cache, but anyone can push it out, by taking the memory for a moment. Returns the gain.
+        """
+        before = self._free()
+        if not self._jetson or before >= wanted or page_cache_mb(self._root) < MUCH_CACHE_MB:
+            return 0
+        with contextlib.ExitStack() as held, contextlib.suppress(OSError):
+            for _ in range(min(wanted, before + page_cache_mb(self._root)) // _STEP_MB):
+                if any(room.spare < 2 * _STEP_MB for room in self.rooms()):
+                    break
+                held.enter_context(mmap.mmap(-1, _STEP_MB * MB, mmap.MAP_PRIVATE | _MAP_POPULATE))
+        return max(self._free() - before, 0)
+
+    def _free(self) -> int:
+        return numbers(self._root / "proc/meminfo").get("MemFree", 0) >> 10
 
     def tightest(self, used: int = 0) -> Optional[Room]:
         """None on a system that tells nothing. `used` is what the build's process holds."""
@@ -69,7 +97,7 @@ class Meter:
 
     def rooms(self, used: int = 0) -> List[Room]:
         rooms = [_cgroup_room(folder, limit) for folder, limit in self._cgroups]
-        system = _numbers(read(self._root / "proc/meminfo"))
+        system = numbers(self._root / "proc/meminfo")
         if "MemAvailable" in system:
             spaces = swap(self._root)
             total, available, movable = (
@@ -96,7 +124,7 @@ def _limited_cgroups(root: Path) -> List[Tuple[Path, int]]:
 
 def _cgroup_room(folder: Path, limit: int) -> Room:
     usage = (read(folder / "memory.current") or read(folder / "memory.usage_in_bytes")).strip()
-    stat = _numbers(read(folder / "memory.stat"))
+    stat = numbers(folder / "memory.stat")
     cache = sum(stat.get("total_" + name, stat.get(name, 0)) for name in ("active_file", "inactive_file"))
     used = max(0, int(usage or 0) - cache)
     return Room("the cgroup's memory limit", limit // MB, (limit - used) // MB)

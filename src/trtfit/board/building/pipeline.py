@@ -14,17 +14,18 @@ from . import child, delivery, store
 from . import host as hosts
 from .attempts import Attempts
 from .buildlog import LogFile
-from .choice import Choice, Request, choose, other_target
+from .choice import Choice, choose, other_target
 from .gauges import open_gauge
 from .host import Host
 from .memory import Meter
 from .progress import Progress
+from .request import Request
 from .source import Source, open_source
 from .supervisor import Supervisor
 
 LAST_BUILD = "last-build.json"
 REVISION = 1  # raise it when engines built by an earlier trtfit must no longer be used
-PROOF_REVISION = 1  # raise it when they must only be proved again
+PROOF_REVISION = 2  # raise it when they must only be proved again
 
 
 class BuiltEngine(NamedTuple):
@@ -84,7 +85,7 @@ def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional
     request.validate()
     choice = choose(source, request, host)
     slot = _slot(source, choice, host)
-    record = slot.find()
+    record = _find(slot, host)
     engine = _engine(slot, record, choice)
     if engine is not None and _proof_holds(record, host):
         source.graph(engine.variant.file)
@@ -106,7 +107,8 @@ def _survey(supervisor: Supervisor) -> Host:
     supervisor.progress.enter("examining this machine")
     result, failure, _ = supervisor.run(child.Survey())
     if failure is not None and failure.kind == "memory":
-        raise Refused("there is not even the memory to load TensorRT: {}. Free some first.".format(failure.reason))
+        problem = "there is not even the memory to load TensorRT: {}.".format(failure.reason)
+        raise Refused("{} {}".format(problem, machine.page_cache_advice() or "Free some first."))
     if failure is not None and failure.kind == "refused":
         raise Refused(failure.reason)
     if failure is not None:
@@ -127,11 +129,11 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
     progress, slot = supervisor.progress, _slot(source, choice, host)
     progress.enter("checking the files")
     choice.recipe(source, choice.variants[0])
-    mismatch = other_target(source, host)
+    mismatch = other_target(source, host, choice.request)
     if mismatch:
         supervisor.tell(mismatch)
     with store.locked(slot.engine, lambda: progress.enter("waiting for another build of the same engine")):
-        record = None if rebuild else slot.find()
+        record = None if rebuild else _find(slot, host)
         earlier = record if _engine(slot, record, choice) else None
         if _proof_holds(earlier, host):
             verdict = "The engine is up to date"
@@ -141,7 +143,8 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
             supervisor.log = LogFile(slot.log, keep=earlier is not None)
             try:
                 outcome = Attempts(supervisor, source, choice, host, slot).run(earlier)
-                record = slot.keep(dict(outcome, proof=_proof_key(), had_nvrtc=host.own_nms))
+                outcome.update(proof=_proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
+                record = slot.keep(outcome)
             finally:
                 slot.clear_candidate()
                 supervisor.log.close()
@@ -179,6 +182,12 @@ def _slot(source: Source, choice: Choice, host: Host) -> store.Slot:
     return store.Slot(store.engine_folder(source.bundle.folder), stem + choice.precision, facts)
 
 
+def _find(slot: store.Slot, host: Host) -> Optional[Dict[str, Any]]:
+    """GPUs of one name can differ in size, as the Xavier NX's and the AGX Xavier's do."""
+    record = slot.find()
+    return record if record and record.get("multiprocessors", host.multiprocessors) == host.multiprocessors else None
+
+
 def _content(source: Source) -> str:
     """The graphs, the probe and the calibration: a new report or new labels need no new engine."""
     hashes = source.bundle.manifest.hashes
@@ -202,7 +211,7 @@ def _proof_holds(record: Optional[Dict[str, Any]], host: Host) -> bool:
 
 
 def _owner(source: Source, host: Host) -> str:
-    return _content(source) + " " + host.identity
+    return _content(source) + " " + host.model
 
 
 def _last_request(source: Source, host: Host) -> Request:

@@ -16,6 +16,8 @@ from .host import Host
 from .memory import Room
 
 MIN_WORKSPACE_MB = 16
+MIN_POOL_MB = 2048  # the pool counts the builder itself, whose kernels alone take about half of this
+DEFAULT_POOL_SHARE = 0.75  # of a Jetson's memory, whatever others have taken
 BOARD_SHARE = 0.8  # of a board's nominal memory, what is left with the desktop stopped
 
 MORE_MEMORY = "Stop other programs, or raise the limit if there is one."
@@ -106,35 +108,56 @@ class Ladder:
     """The resources of the present attempt, and the steps from there. No step changes what the engine computes."""
 
     def __init__(self, host: Host, load: Load, room: Optional[Room]) -> None:
-        self._host = host
+        self._host, self._load = host, load
+        self._least_pool = max(MIN_POOL_MB, 2 * _power_of_two(_SHARED[1].mb(load)))
         self._rung = 0
         self._widened = False
         self._too_small = 0  # the largest workspace in which TensorRT found no kernel
         if host.integrated and room is not None:
             self._most = room.available // 2
             workspace = (room.available - _SHARED[1].mb(load)) // 2
-            pool: Optional[int] = _power_of_two(max(room.spare, 256))  # its default ignores what others have taken
-            self.resources = Resources(_power_of_two(min(max(workspace, 128), 1024)), pool)
+            self.resources = Resources(_power_of_two(min(max(workspace, 128), 1024)), self._pool(room))
         else:
             self._most = host.gpu_free_mb if host.gpu else 1 << 16
             self.resources = Resources(_power_of_two(min(max(self._most // 4, 128), 4096)))
+
+    @property
+    def shared_mb(self) -> int:
+        """What the present attempt is likely to take of a Jetson's memory."""
+        return _SHARED[1].mb(self._load) + self.resources.workspace_mb
 
     def describe(self) -> str:
         resources = self.resources
         parts = ["a {} MB workspace".format(resources.workspace_mb)]
         if self._host.library_tactics:
             parts.append("cuDNN and cuBLAS " + ("on" if resources.libraries else "off"))
+        parts += ["a {} MB limit on the builder".format(resources.tactic_pool_mb)] if resources.tactic_pool_mb else []
         parts += ["one thread and fewer tactics"] if resources.frugal else []
         parts += ["the shortest search"] if resources.optimization_level == 0 else []
         return ", ".join(parts)
 
-    def step(self, failure: str) -> bool:
-        """Moves to what may cure a failure of that kind. False if nothing is left."""
+    def step(self, failure: str, skipped: bool = False) -> bool:
+        """Moves to what may cure a failure of that kind. False if nothing is left.
+
+        With `skipped`, TensorRT turned a layer's tactics down by itself, for which the pool may be to blame.
+        """
+        if self.resources.tactic_pool_mb and (failure == "tactic" or (failure == "memory" and skipped)):
+            self.resources = self.resources._replace(tactic_pool_mb=None)
+            if failure == "tactic":
+                self._widen()
+            return True
         return self._down() if failure == "memory" else self._widen() if failure == "tactic" else False
 
     def forget_tactics(self) -> None:
         """Another graph is next, which may well do without cuDNN and cuBLAS."""
         self.resources = self.resources._replace(libraries=False)
+
+    def _pool(self, room: Room) -> Optional[int]:
+        """None where TensorRT's default is as tight as a limit can be that leaves the tactics any room."""
+        default = int(DEFAULT_POOL_SHARE * self._host.gpu_total_mb)
+        if not self._host.tactic_pool or self._least_pool > default:
+            return None
+        return _power_of_two(max(min(room.spare, default), self._least_pool))
 
     def _down(self) -> bool:
         if self._rung >= 2:
@@ -144,7 +167,7 @@ class Ladder:
         workspace = max(now.workspace_mb // 4, MIN_WORKSPACE_MB, min(2 * self._too_small, now.workspace_mb))
         self.resources = now._replace(
             workspace_mb=workspace,
-            tactic_pool_mb=now.tactic_pool_mb and max(now.tactic_pool_mb // 2, 256),
+            tactic_pool_mb=now.tactic_pool_mb and max(now.tactic_pool_mb // 2, self._least_pool),
             frugal=True,
             optimization_level=0 if self._rung == 2 else None,
         )
@@ -156,7 +179,7 @@ class Ladder:
         wider = min(4 * now.workspace_mb, _power_of_two(max(self._most, 1)))
         if not self._widened and wider > now.workspace_mb:
             self._widened = True
-            self.resources = now._replace(workspace_mb=wider, tactic_pool_mb=None)
+            self.resources = now._replace(workspace_mb=wider)
             return True
         if self._host.library_tactics and not now.libraries:  # up to 8.x, a few layers have no other kernel
             self.resources = now._replace(libraries=True)

@@ -1,16 +1,16 @@
 """What is to be built: a bundle, or a bare ONNX file that is described as if it were one."""
 
-import shlex
 from pathlib import Path, PurePosixPath
-from typing import Any, Optional, Tuple
+from typing import List, Optional, Tuple
 
+from .. import machine
 from ..bundle import MANIFEST, MODEL, Bundle, PathLike, open_bundle, sha256
+from ..convert_command import as_flags, convert_command
 from ..errors import BadInput
 from ..manifest import Batch, Manifest, Tensor, Variant
 from . import onnx_file
-
-MAX_BATCH = 4096
-MAX_SIDE = 16384
+from .host import Host
+from .request import MAX_BATCH, Request
 
 
 class Source:
@@ -31,29 +31,41 @@ class Source:
         sizes = [(self.bundle.folder / name).stat().st_size for name in names]
         return sum(sizes) if self.bare else max(sizes)
 
-    def convert_command(self, target: Tuple[str, Optional[str]], *options: str) -> str:
-        """The command that makes this source anew, on a PC, for `target` and its board."""
+    def convert_command(self, host: Host, request: Request, *flags: str) -> str:
+        """The command that makes this source anew for this machine: the user's own, with all that `build` needs."""
         manifest = self.bundle.manifest
-        output = Path(manifest.source).stem + "-bundle" if self.bare else self.bundle.folder.resolve().name
-        words = ["trtfit", "convert", manifest.source, "-o", output, "--target", target[0]]
-        words += ["--board", target[1]] if target[1] else []
-        consumer = manifest.variants[0].consumer
-        words += ["--for", consumer] if consumer else []
-        batch = manifest.variants[0].batch
-        if not self.bare and batch != Batch() and "--batch" not in options:
-            words += ["--batch", "{}:{}:{}".format(*batch) if batch.dynamic else str(batch.max)]
-        words += [_as_option(name, value) for name, value in sorted(manifest.hints.items())]
-        return " ".join(map(shlex.quote, words + list(options)))
+        target, board = machine.target_for(host.library, machine.jetson())
+        nms = next((form for form in (request.nms, manifest.nms) if form and host.has_nms(form)), None)
+        changes = as_flags({"target": target, "board": board, "nms": nms}) + self._flags_for(request) + list(flags)
+        while self._has_images and "--images" in changes:  # the user's own, in place of a placeholder
+            del changes[changes.index("--images") : changes.index("--images") + 2]
+        without = [flag for flag in ("--board", "--nms") if flag not in changes]
+        if manifest.arguments is None and request.precision in ("fp32", "fp16") and "--images" not in changes:
+            without.append("--images")  # only a placeholder for them is known
+        return convert_command(manifest, self.output, *changes, without=without)
 
+    @property
+    def output(self) -> str:
+        """The folder that it writes."""
+        return Path(self.bundle.manifest.source).stem + "-bundle" if self.bare else self.bundle.folder.resolve().name
 
-def _as_option(hint: str, value: Any) -> str:
-    """What the user told `convert` about the model has to be told again."""
-    if hint == "best_class_only":
-        return "--best-class" if value else "--every-class"
-    if isinstance(value, bool):
-        return ("--" if value else "--no-") + hint.replace("_", "-")
-    parts = value if isinstance(value, list) else [value]
-    return "--{}={}".format(hint, ("x" if hint == "size" else ",").join(map(str, parts)))
+    @property
+    def on_a_pc(self) -> str:
+        """Where and how to give that command."""
+        recorded = self.bare or self.bundle.manifest.arguments is not None
+        return "on a PC" + ("" if recorded else ", adding any --labels, --images or thresholds that you gave before")
+
+    @property
+    def _has_images(self) -> bool:
+        return any(word.partition("=")[0] == "--images" for word in self.bundle.manifest.arguments or ())
+
+    def _flags_for(self, request: Request) -> List[str]:
+        manifest, asked = self.bundle.manifest, request.batch
+        images = "PICTURES" if request.precision == "int8" else None
+        have, batch = manifest.variants[0].batch, asked and Batch(asked, asked, asked)
+        if asked and have.dynamic and not self.bare:  # a range stays one
+            batch = Batch(min(have.min, asked), have.opt, max(have.max, asked))
+        return as_flags({"precision": request.precision, "images": images, "batch": batch, "size": request.size})
 
 
 def open_source(where: PathLike, size: Optional[Tuple[int, int]] = None) -> Source:
@@ -81,6 +93,7 @@ def _bare(path: Path, size: Optional[Tuple[int, int]]) -> Source:
     variant = Variant(path.name, "none", outline.inputs, (), batch, outline.precision)
     hashes = {name: sha256(path.parent / name) for name in (path.name, *outline.weight_files)}
     manifest = Manifest("", "", path.name, "", (variant,), variant.precision or "fp32", hashes=hashes)
+    manifest = manifest._replace(source_path=str(path))
     return Source(Bundle(path.parent, manifest), bare=True)
 
 

@@ -32,6 +32,7 @@ class Failure(NamedTuple):
     phase: str = ""
     errors: List[str] = []  # TensorRT's own lines
     log: str = ""  # the end of the log, without its chatter
+    skipped: bool = False  # the memory that lacked was for a layer's tactics
 
 
 class Outcome(NamedTuple):
@@ -118,6 +119,7 @@ class _Watch:
         self._result: Optional[Dict[str, Any]] = None
         self._failure: Optional[Failure] = None
         self._peak = 0
+        self._gpu_before = supervisor.meter.shared_with_gpu()
         self._spoke = False
         self._last_well = time.monotonic()
 
@@ -166,8 +168,12 @@ class _Watch:
         elif self._failure is None:
             self._failure = Failure(*event["failure"])
 
+    def _used(self) -> int:
+        """On a Jetson, what the GPU has taken since the child began counts as the child's."""
+        return memory.resident(self._child.pid) + max(self._supervisor.meter.shared_with_gpu() - self._gpu_before, 0)
+
     def _guard(self, now: float) -> None:
-        used = memory.resident(self._child.pid)
+        used = self._used()
         self._peak = max(self._peak, used)
         rooms = self._supervisor.meter.rooms(used)
         short = [room for room in rooms if room.spare < 0]
@@ -182,7 +188,7 @@ class _Watch:
         load = self._supervisor.gauge.latest().gpu_load
         self._activity.sample(now, self._spoke, load, memory.pages_swapped())
         self._spoke = False
-        used = memory.resident(self._child.pid)
+        used = self._used()
         room = self._supervisor.meter.tightest(used)
         parts = [
             self._step or self._digest.status,
@@ -214,7 +220,7 @@ class _Watch:
             elif self._digest.lacks_tactic():
                 kind, reason = "tactic", "TensorRT found no kernel for a layer"
         failure = Failure(kind, reason, self._phase, list(self._digest.errors), "\n".join(self._digest.tail))
-        return Outcome({}, failure, self._peak)
+        return Outcome({}, failure._replace(skipped=self._digest.skipped_every_tactic()), self._peak)
 
 
 def _kill(child: "subprocess.Popen[bytes]") -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import cuda, machine
 from ..building.gauges import open_gauge
+from ..building.memory import Meter
 from ..files import MB
 from .models import LoadedDetector
 
@@ -20,12 +21,15 @@ _FEWEST_RUNS = 3
 
 def measure(load: Callable[[], LoadedDetector], picture: np.ndarray, seconds: float) -> Dict[str, Any]:
     """The figures of `trtfit bench --json`. Each of its four measurements gets a quarter of the time."""
-    before = cuda.gpu()
+    meter = Meter()
+    shared_before, before = meter.shared_with_gpu(), cuda.gpu()
     with load() as detector, contextlib.closing(open_gauge()) as gauge:
         detections = detector(picture)
         gpu = cuda.gpu() if detector.backend == "tensorrt" else None
         memory = {"host": _resident_mb(), "gpu": None}
-        if gpu and before and not gpu.integrated:  # an integrated GPU has no memory of its own
+        if gpu and gpu.integrated:  # CUDA's free memory would count the host's share again
+            memory["gpu"] = max(meter.shared_with_gpu() - shared_before, 0) or None
+        elif gpu and before:
             memory["gpu"] = max(before.free_bytes - gpu.free_bytes, 0) // MB
         buffer = detector.frame_buffer(picture.shape[1], picture.shape[0])
         buffer[:] = picture
