@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx import TensorProto, helper
+from PIL import Image
 from support.families import FAMILIES
 from support.sample import write_scenes
 from support.small_graphs import clipped_chain
@@ -117,6 +118,13 @@ def write_clips(folder):
     np.savez(folder / "clips.npz", picture=inputs[:1], expected=Session(quantised)({"picture": inputs[:1]})[0])
 
 
+def write_photos(folder):
+    """Decoded here, since an old Pillow's libjpeg gives other pixels than the references were made from."""
+    (folder / "photos").mkdir(exist_ok=True)
+    for path in SHARED.glob("photos/*.jpg"):
+        Image.open(path).save(folder / "photos" / (path.stem + ".png"))
+
+
 def save(graph, path):
     opsets = [helper.make_opsetid("", 11)] + [helper.make_opsetid(node.domain, 1) for node in graph.node if node.domain]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=6), path)
@@ -126,6 +134,7 @@ def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "scenes").exists():
         write_scenes(folder / "scenes", 12)
+    write_photos(folder)
     with ProcessPoolExecutor() as pool:
         jobs = {name: pool.submit(convert, folder, name) for name in BUNDLES}
         jobs.update({"plugin-" + name: pool.submit(write_plugin_case, folder, name) for name in PLUGIN_CASES})

@@ -51,8 +51,9 @@ def test_each_family_gives_its_frameworks_detections(shared, built, name):
     threshold = max(recorded["score_threshold"], selection.score_threshold)
     detect = load(built, backend="tensorrt", precision="fp32", threshold=threshold)
     # Random weights amplify the least difference in resizing, and a probe needs none.
-    for picture in [folder / "probe.png"] if "probe.png" in recorded["images"] else recorded["images"]:
-        pixels, expected = read_picture(shared / picture), recorded["images"][getattr(picture, "name", picture)]
+    for picture in ["probe.png"] if "probe.png" in recorded["images"] else recorded["images"]:
+        path = folder / picture if picture == "probe.png" else (built.parent / picture).with_suffix(".png")
+        pixels, expected = read_picture(path), recorded["images"][picture]
         found = detect(pixels)
         print(picture, len(found), len(expected))
         clipped = [dict(one, box=np.clip(one["box"], 0, pixels.shape[1::-1] * 2)) for one in expected]

@@ -12,7 +12,7 @@ import pytest
 from support.answers import assert_same
 from support.sample import PICTURE, assert_finds_the_shapes
 
-from trtfit.board import cuda, nvrtc, prove, runtime
+from trtfit.board import cuda, nvrtc, prove
 from trtfit.board.adapter import running
 from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
@@ -21,6 +21,7 @@ from trtfit.board.commands import COMMANDS, dispatch
 from trtfit.board.nms import to_detections
 from trtfit.board.pictures import read_picture
 from trtfit.board.probe import load_probe
+from trtfit.board.runtime import kernels
 from trtfit.board.runtime.session import Session
 
 FORMS = ("none", "efficient", "batched", "plain")
@@ -70,8 +71,8 @@ def test_without_nvrtc_the_cpu_gives_the_same_answers(built, form, views, monkey
     expected = load(built, precision="fp32").batch(views)
     monkeypatch.setattr(nvrtc, "find", lambda: None)
     assert load(built, precision="fp32").batch(views) == expected and not capsys.readouterr().err  # from the cache
-    for kernels in built.glob("engines/kernels-*"):
-        kernels.write_bytes(kernels.read_bytes()[:-100])
+    for cached in built.glob("engines/kernels-*"):
+        cached.write_bytes(cached.read_bytes()[:-100])
     for found, wanted in zip(load(built, precision="fp32").batch(views), expected):
         assert_same(found, wanted)
     assert "run on the CPU" in capsys.readouterr().err
@@ -117,9 +118,9 @@ def test_the_proof_catches_an_engine_that_is_fed_wrongly(built):
 
 @sample
 def test_a_faulty_kernel_is_done_without(built, monkeypatch):
-    bundle, source = open_bundle(built), runtime.kernel_source()
+    bundle, source = open_bundle(built), kernels.kernel_source()
     engine = ensure_engine(bundle, "fp32")
-    monkeypatch.setattr(runtime, "kernel_source", lambda: source.replace(b"> job.iou_threshold;", b"> 2;"))
+    monkeypatch.setattr(kernels, "kernel_source", lambda: source.replace(b"> job.iou_threshold;", b"> 2;"))
     verdict = prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
     assert (verdict.wrong, verdict.path) == (None, "cpu") and "detection" in verdict.slower
 
