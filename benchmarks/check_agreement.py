@@ -1,135 +1,254 @@
 """Scores `trtfit check`, and trtcheck, against a real TensorRT.
 
-    python benchmarks/check_agreement.py pack --target T jobs.json.xz [MODEL.onnx ...]
-    python tests/support/referee.py jobs.json.xz record.json --workers 2      # where that TensorRT is
-    python benchmarks/check_agreement.py score --target T record.json [MODEL.onnx ...] [--trtcheck 8.6] [--list]
+    python benchmarks/check_agreement.py pack JOBS --target T [--target T ...] [MODEL ...]
+    PYTHONPATH=tests python -m support.referee JOBS RECORDS --workers 2      # where that TensorRT is
+    python benchmarks/check_agreement.py score JOBS RECORDS [RECORDS ...] [--list] [--keep FOLDER]
 
-The models are ONNX's node tests and the named files, each before and after repair. Named files over 100 kB are only
-parsed, with zeros for weights. The record goes by a model's hash, so it stays good while the rules change.
+The models are ONNX's node tests, seeded random graphs and the named files, each before and after repair, and the graphs
+that trtfit emits for the sample and for the named files. Files over 100 kB are only parsed, with zeros for weights.
+`score` uses the verdicts of the time of packing. Records go by a model's hash, so after a change to the rules, pack
+again with `--skip RECORDS`: only new graphs need judging.
 """
 
 import argparse
+import collections
+import functools
 import json
-import lzma
+import multiprocessing
+import re
+import shutil
 import sys
-import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
-import onnx
-import onnx_ir as ir
-
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from support import node_tests  # noqa: E402
+from support import corpus, jobs, node_tests, random_graphs  # noqa: E402
+from support.agreement import works  # noqa: E402
 
-import trtfit  # noqa: E402
-from trtfit import rules, targets  # noqa: E402
-from trtfit.graph.evaluate import CannotRun, Session  # noqa: E402
+from trtfit import targets  # noqa: E402
 
-
-def without_weights(proto):
-    for tensor in proto.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) > 16:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(np.zeros(tensor.dims, np.float32), tensor.name))
-    return proto
-
-
-def from_file(path):
-    proto = onnx.load(path)
-    if path.stat().st_size > node_tests.SMALL:
-        return node_tests.NodeTest(f"{path.parent.name}/{path.name}", without_weights(proto), {}, [])
-    random = np.random.default_rng(0)
-    inputs = {v.name: random.uniform(0, 3, v.shape.numpy()).astype(v.dtype.numpy()) for v in ir.load(path).graph.inputs}
-    return node_tests.NodeTest(path.name, proto, inputs, Session(onnx.load(path))(inputs))
+INDEX = "index.json"
+GROUPS = ("families", "whole", "sample", "node tests", "long node tests", "random", "files")
+# An operator that each old parser knows, and one that came with the next: together they prove which is in use.
+OLD_PARSERS = {"7.1": ("Conv", "CumSum"), "8.0": ("CumSum", "Round"), "8.2": ("Round", "Mod")}
+STEPS = ("parses", "shaped", "builds", "computes")
+NEEDS_CUDNN = "InstanceNormalization"  # its plugin starts cuDNN while it is parsed
 
 
-def converted(path, target):
-    with tempfile.TemporaryDirectory() as folder:
-        bundle = trtfit.convert(path, Path(folder) / "bundle", target=target.name)
-        return without_weights(onnx.load(bundle / "model.onnx"))
+def parts(args):
+    large = [path for path in args.models if path.suffix != ".onnx" or path.stat().st_size > node_tests.SMALL]
+    sources = {
+        "families": [(path,) for path in large],
+        "whole": [tuple(pair) for pair in args.whole],
+        "sample": [(name,) for name in args.target],
+        "node tests": [(share, 4) for share in range(4)],
+        "long node tests": [(share, 4) for share in range(4)],
+        "random": [(seed, args.count) for seed in args.seed or [1]],
+        "files": [(path,) for path in args.models if path.suffix == ".onnx"],
+    }
+    groups = [group for group in args.only or GROUPS if group not in args.without]
+    return [corpus.Part(group, source) for group in groups for source in sources[group]]
 
 
-def corpus(target, paths):
-    """Stage, test and the verdict of `check`."""
-    for test, path in [*((test, None) for test in node_tests.node_tests()), *((from_file(p), p) for p in paths)]:
-        yield "before", test, verdict(test, target)
-        if "_expanded" in test.name:
-            continue  # another test's operator, written out in others
-        try:
-            proto = ir.to_proto(test.repaired(target)) if test.outputs else converted(path, target)
-        except (trtfit.TrtfitError, CannotRun):
+def outcomes_of(folders, target):
+    outcomes = collections.defaultdict(dict)
+    for path in (folder / f"{target}.json" for folder in folders):
+        for key, facts in json.loads(path.read_text())["outcomes"].items() if path.exists() else ():
+            outcomes[key].update(facts)
+    return outcomes
+
+
+def ranked(entries):
+    """Each entry's job, ranked, as time may run out.
+
+    Emitted graphs go first. Then the operators take turns, one graph of each signature before any repeat, and three
+    that `check` passes to each that it blocks. Among them a repair's output goes before a graph that needed none.
+    """
+    changed = {entry.name for entry in entries if entry.said == "blocked"}
+    order = sorted(entries, key=lambda e: (e.group == "node tests", e.name not in changed, e.key))
+    seen, turns, result = collections.Counter(), collections.Counter(), {}
+    for entry in (entry for entry in order if entry.key not in result):
+        result[entry.key] = job = dict(entry.job)
+        if "build" not in job:
             continue
-        repaired = test._replace(proto=proto)
-        yield "after", repaired, verdict(repaired, target)
+        blocked = entry.said == "blocked"
+        repeat = seen[entry.signature, blocked]
+        seen[entry.signature, blocked] += 1
+        line = (entry.name.split("/")[2] if entry.group == "random" else entry.operators, blocked, repeat > 0)
+        turns[line] += 1
+        if entry.stage == "emitted":
+            whole = entry.group == "whole"  # a timing cache may know its layers
+            job.update(build=[0 if whole or "batch-1/" in entry.name else 1, 4], seconds=120, timed=whole)
+        else:
+            late = entry.operators == "many" or entry.group == "long node tests"
+            wait = (3 if blocked else 1) * (8 if entry.group == "node tests" else 1)
+            job["build"] = [3 if late else 2 if repeat else 1, turns[line] * wait]
+    return result
 
 
-def verdict(test, target):
-    kinds = {finding.kind for finding in rules.check(test.model, target)}
-    return "blocked" if any(kind.blocks for kind in kinds) else "unknown" if rules.Kind.UNKNOWN in kinds else "passes"
+def pack(args):
+    began = time.time()
+    names = tuple(targets.find(name).name for name in args.target)
+    args.target = names
+    settings = corpus.Settings(names, args.cache, args.trtcheck)
+    with multiprocessing.get_context("spawn").Pool(args.processes) as pool:
+        made = pool.map(functools.partial(corpus.entries, settings=settings), parts(args), chunksize=1)
+    args.jobs.mkdir(parents=True, exist_ok=True)
+    known_good = [test.job(0) for test in random_graphs.plain_graphs()]
+    courts, index = {}, {}
+    for name in names:
+        entries = [entry for part in made for entry in part[name]]
+        if args.parsers:
+            entries = [entry for entry in entries if NEEDS_CUDNN not in entry.operators]
+        index[name] = [{field: value for field, value in e._asdict().items() if field != "job"} for e in entries]
+        known = outcomes_of(args.skip, name)
+        open_jobs = {key: job for key, job in ranked(entries).items() if is_open(job, known.get(key))}
+        courts[name] = {"jobs": open_jobs, "known_good": known_good, "parser": old_parser(name, args)}
+        print(f"{name}: {len(open_jobs)} jobs, of which {sum('build' in job for job in open_jobs.values())} to build")
+    jobs.write(args.jobs, courts)
+    (args.jobs / INDEX).write_text(json.dumps(index))
+    print(f"{(args.jobs / jobs.FILE).stat().st_size / 1e6:.1f} MB in {time.time() - began:.0f} s")
 
 
-def pack(args, target):
-    """Builds are ranked, as time may run out: blocked models, then their repairs, then the rest in a fixed shuffle."""
-    known = json.loads(args.skip.read_text())["outcomes"] if args.skip else {}
-    jobs, last = {}, None
-    for stage, test, said in corpus(target, args.models):
-        rank = 0 if said == "blocked" else 1 if stage == "after" and last == "blocked" else 2
-        last, facts = said, known.get(test.key, {})
-        if "builds" not in facts and facts.get("parses", True):
-            jobs[test.key] = test.job(rank + 2 * (rank > 0 and len(test.proto.graph.node) > 30))
-    with lzma.open(args.file, "wt", preset=3) as file:
-        json.dump(jobs, file)
-    print(f"{len(jobs)} jobs, {args.file.stat().st_size / 1e6:.1f} MB")
+def is_open(job, facts):
+    return not facts or "parses" not in facts or ("build" in job and "builds" not in facts and works(facts))
 
 
-def trtcheck_verdict(test, version):
-    import trtcheck
-
-    analyzer = trtcheck.Analyzer(trtcheck.AnalyzerConfig(target_trt=version, discover_entry_point_plugins=False))
-    said = analyzer.analyze_model(test.proto).verdict
-    return {trtcheck.Verdict.BLOCKED: "blocked", trtcheck.Verdict.UNVERIFIED: "unknown"}.get(said, "passes")
-
-
-def works(facts):
-    """As far as was found out: what parses, and was not seen to fail later, counts as working."""
-    return facts["parses"] and facts.get("builds", True) and facts.get("computes", True)
+def old_parser(name, args):
+    version = targets.find(name).version
+    if not args.parsers:
+        return None
+    library = args.parsers / f"parser-{version}.so"
+    shutil.copyfile(library, args.jobs / library.name)
+    return dict(zip(("library", "knows", "lacks"), (library.name, *OLD_PARSERS[version]), strict=True))
 
 
-def score(args, target):
-    record = json.loads(args.file.read_text())
-    rows, unjudged = {}, 0
-    for stage, test, said in corpus(target, args.models):
-        facts = record["outcomes"].get(test.key, {})
-        if "parses" not in facts:
-            unjudged += 1
-            continue
-        rows.setdefault((f"trtfit, {stage} repair", said), []).append(facts)
-        if args.trtcheck and stage == "before":
-            rows.setdefault((f"trtcheck for {args.trtcheck}", trtcheck_verdict(test, args.trtcheck)), []).append(facts)
-        if args.list and (said == "blocked") == works(facts):
-            print(stage, test.name, said, facts, file=sys.stderr)
-    print(f"TensorRT {record['tensorrt']}; {unjudged} models are not in the record\n")
-    print("| checker | verdict | models | do not parse | do not build | compute wrongly | not seen to fail |")
-    print("| --- | --- |" + " --: |" * 5)
+def score(args):
+    for target, entries in json.loads((args.jobs / INDEX).read_text()).items():
+        outcomes = outcomes_of(args.records, target)
+        judged = [(entry, outcomes[entry["key"]]) for entry in entries if "parses" in outcomes.get(entry["key"], ())]
+        print(f"\n## {target}\n\n{len(entries) - len(judged)} of {len(entries)} models are not in the record.\n")
+        print_table(judged)
+        print_errors(judged)
+        if args.list:
+            print_disagreements(judged)
+        if args.keep and judged:
+            keep(args.keep / f"{target}.json", judged)
+
+
+def label(entry):
+    return "emitted" if entry["stage"] == "emitted" else f"{entry['group']}, {entry['stage']} repair"
+
+
+def print_table(judged):
+    rows = collections.defaultdict(list)
+    for entry, facts in judged:
+        rows[label(entry), entry["said"]].append(facts)
+        if entry["trtcheck"]:
+            rows[f"trtcheck on {entry['group']}", entry["trtcheck"]].append(facts)
+    print(
+        "| models | verdict | count | do not parse | wrong shapes | do not build | compute wrongly | not seen to fail |"
+    )
+    print("| --- | --- |" + " --: |" * 6)
     for (name, said), results in sorted(rows.items(), reverse=True):
-        built, run = ([facts[step] for facts in results if step in facts] for step in ("builds", "computes"))
+        parsed, shaped, built, run = ([facts[step] for facts in results if step in facts] for step in STEPS)
         later = [f"{tried.count(False)} of {len(tried)}" if tried else "" for tried in (built, run)]
-        working, unparsed = sum(map(works, results)), sum(not facts["parses"] for facts in results)
-        cells = [name, said, len(results), unparsed, *later, f"{working} ({working / len(results):.1%})"]
+        working = sum(map(works, results))
+        cells = [name, said, len(results), parsed.count(False), shaped.count(False), *later, working]
         print("|", " | ".join(map(str, cells)), "|")
+
+
+def print_errors(judged):
+    """A block is shown false by right numbers. One that parses and was not run may be either."""
+    print()
+    for name in sorted({label(entry) for entry, _ in judged}):
+        passed, blocked = (
+            [facts for entry, facts in judged if label(entry) == name and entry["said"] == said]
+            for said in ("passes", "blocked")
+        )
+        text = f"- {name}: {sum(not works(facts) for facts in passed)} false passes of {len(passed)}"
+        if blocked:
+            false, open_ = sum(f.get("computes", False) for f in blocked), sum(map(works, blocked))
+            text += f"; {false} false blocks of {len(blocked)} ({false / len(blocked):.1%})"
+            text += f", or {open_} ({open_ / len(blocked):.1%}) if all that were not run are right"
+        print(text)
+
+
+def print_disagreements(judged):
+    groups = collections.defaultdict(list)
+    for entry, facts in judged:
+        if entry["said"] == "blocked" and works(facts) and entry["stage"] != "emitted":
+            kind = "false block" if facts.get("computes") else "blocked, parses, not run"
+            groups[kind, ", ".join(entry["rules"]), ""].append(entry)
+        elif not works(facts) and (entry["said"] != "blocked" or entry["stage"] == "emitted"):
+            step = next(step for step in STEPS if not facts.get(step, True))
+            message = re.sub(r"-?\b\d[\d.e+-]*|\b(t|[A-Za-z]+_)\d+\b", "#", " ".join(facts.get("error", "").split()))
+            message = re.sub(r"\[[#, ]*\]|\([#, ]*\)", "[#]", message)
+            kind = "emitted" if entry["stage"] == "emitted" else f"{entry['said']} {entry['stage']} repair"
+            subject = entry["name"].split("/")[2] if entry["group"] == "random" else entry["operators"]
+            groups[f"FAILS, {kind}", subject, f"{step}: {message[-220:]}"].append(entry)
+    for (kind, subject, message), members in sorted(groups.items()):
+        names = [*dict.fromkeys(entry["name"] for entry in members)]
+        print(f"\n{kind}: {subject} ({len(names)})", *([f"\n    {message}"] if message else []))
+        print("   ", *names[:4])
+
+
+def keep(path, judged):
+    """A record of the random graphs, without messages: small enough to commit, and made again in a second."""
+    ours = [(entry, facts) for entry, facts in judged if entry["group"] == "random"]
+    counts = collections.Counter()
+    for entry, _ in ours:
+        seed, number, *_ = entry["name"].removeprefix("seed-").split("/")
+        counts[seed] = max(counts[seed], int(number) + 1)
+    outcomes = {entry["key"]: {step: facts[step] for step in STEPS if step in facts} for entry, facts in ours}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"seeds": counts, "outcomes": outcomes}, separators=(",", ":"), sort_keys=True) + "\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("step", choices=("pack", "score"))
-    parser.add_argument("file", type=Path)
-    parser.add_argument("models", type=Path, nargs="*")
-    parser.add_argument("--target", required=True)
-    parser.add_argument("--skip", type=Path, metavar="RECORD", help="pack only what this record leaves open")
-    parser.add_argument("--trtcheck", metavar="VERSION", help="also score trtcheck, for this one of its targets")
-    parser.add_argument("--list", action="store_true", help="name each disagreement")
-    args = parser.parse_intermixed_args()
-    {"pack": pack, "score": score}[args.step](args, targets.find(args.target))
+    steps = parser.add_subparsers(required=True)
+    packing, scoring = steps.add_parser("pack"), steps.add_parser("score")
+    packing.set_defaults(step=pack)
+    packing.add_argument("jobs", type=Path)
+    packing.add_argument("models", type=Path, nargs="*")
+    packing.add_argument("--target", required=True, action="append")
+    packing.add_argument("--parsers", type=Path, metavar="FOLDER", help="judge through tools/old_parsers' libraries")
+    packing.add_argument("--seed", type=int, action="append", help="of the random graphs; 1 unless given")
+    packing.add_argument("--count", type=int, default=1500, help="random graphs for each seed")
+    packing.add_argument(
+        "--whole",
+        type=Path,
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("MODEL", "PICTURE"),
+        help="also build this detector, with its weights, and run it on the picture",
+    )
+    packing.add_argument("--without", choices=GROUPS, action="append", default=[], help="leave this group out")
+    packing.add_argument("--only", choices=GROUPS, action="append", help="pack this group, not all")
+    packing.add_argument(
+        "--skip",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="RECORDS",
+        help="pack only what these records leave open",
+    )
+    packing.add_argument("--trtcheck", metavar="VERSION", help="also score trtcheck, for this one of its targets")
+    packing.add_argument("--cache", type=Path, default=Path("build/agreement"), metavar="FOLDER")
+    packing.add_argument("--processes", type=int, default=2)
+    scoring.set_defaults(step=score)
+    scoring.add_argument("jobs", type=Path)
+    scoring.add_argument("records", type=Path, nargs="+")
+    scoring.add_argument("--list", action="store_true", help="group the disagreements by operator and message")
+    scoring.add_argument("--keep", type=Path, metavar="FOLDER", help="write the records that the tests use")
+    args = parser.parse_args()
+    if args.step is pack and args.parsers:
+        for version in (targets.find(name).version for name in args.target):
+            if version not in OLD_PARSERS or not (args.parsers / f"parser-{version}.so").is_file():
+                parser.error(f"{args.parsers} has no parser for {version}; see tools/old_parsers/README.md")
+    args.step(args)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The ONNX project's own node tests, as models with their expected outputs."""
 
-import base64
 import functools
 import hashlib
 import warnings
@@ -10,7 +9,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from support.referee import pack
+from support.jobs import pack, piece
 from trtfit import rules
 from trtfit.graph.fold import fold
 from trtfit.graph.inlining import inlined
@@ -40,18 +39,37 @@ class NodeTest(NamedTuple):
     def key(self):
         return hashlib.sha256(self.proto.SerializeToString(deterministic=True)).hexdigest()[:16]
 
-    def job(self, rank):
-        """For the referee. Without expected outputs it is only parsed."""
-        job = {"model": base64.b64encode(self.proto.SerializeToString()).decode()}
+    def job(self, rank, limit=SMALL):
+        """For the referee. Without expected outputs it is only parsed, and held to the shapes that it declares."""
+        job, values = {"model": _pieces(self.proto)}, self.proto.graph.output
         arrays = [*self.inputs.values(), *self.outputs]
+        expected = dict(zip((value.name for value in values), self.outputs, strict=False))
         if self.outputs:
             job["build"] = rank
-        if arrays and all(isinstance(a, np.ndarray) and a.dtype.kind in "biuf" and a.nbytes < SMALL for a in arrays):
+            job["shapes"] = {name: list(data.shape) for name, data in expected.items() if isinstance(data, np.ndarray)}
+        else:
+            shapes = {each.name: each.type.tensor_type.shape.dim for each in values}
+            job["shapes"] = {name: [dim.dim_value or -1 for dim in dims] for name, dims in shapes.items() if dims}
+        if arrays and all(isinstance(a, np.ndarray) and a.dtype.kind in "biuf" and a.nbytes < limit for a in arrays):
             job["inputs"] = {name: pack(data) for name, data in self.inputs.items()}
             if not self.operators & RANDOM:
-                names = (value.name for value in self.proto.graph.output)
-                job["outputs"] = dict(zip(names, map(pack, self.outputs), strict=True))
+                job["outputs"] = {name: pack(data) for name, data in expected.items()}
         return job
+
+
+def _pieces(proto):
+    """The graph, and then each large weight by itself."""
+    if proto.ByteSize() < SMALL:
+        return [piece(proto.SerializeToString())]
+    rest, weights = onnx.ModelProto(), []
+    rest.CopyFrom(proto)
+    del rest.graph.initializer[:]
+    for tensor in proto.graph.initializer:
+        if tensor.ByteSize() < 2000:
+            rest.graph.initializer.append(tensor)
+        else:
+            weights.append(onnx.ModelProto(graph=onnx.GraphProto(initializer=[tensor])))
+    return [piece(part.SerializeToString()) for part in (rest, *weights)]
 
 
 @functools.cache

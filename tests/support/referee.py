@@ -1,236 +1,278 @@
-"""Asks a real TensorRT what it makes of many small models. Needs only Python 3.6, NumPy and TensorRT.
+"""Asks a real TensorRT what it makes of many models. Needs only Python 3.6, NumPy and TensorRT.
 
-    python referee.py JOBS.json.xz RECORD.json [--workers N] [--seconds S]
+    PYTHONPATH=tests python -m support.referee JOBS RECORDS [--workers N] [--seconds S] [--timings FILE]
 
-A job is a model, perhaps with inputs and expected outputs, and a `build` rank (0 first; absent: parse only). The record
-says for each whether it `parses`, `builds` and `computes` rightly; what time did not allow is left out. A
-record that is already there is added to.
+JOBS is a folder from `benchmarks/check_agreement.py pack`. RECORDS gets a file for each target, which says whether
+each model `parses`, `builds` and `computes` rightly, and has `shaped: false` if it parses to the wrong shapes. What
+time did not allow is left out. Records are written as they grow, and one that is already there is carried on.
 """
 
 import argparse
-import base64
 import collections
-import ctypes
 import json
-import lzma
 import multiprocessing
 import os
+import resource
+import sys
 import threading
 import time
 
-import numpy as np
+from support import jobs as job_file
+from support.judging import Judge, Twin
 
-_ARENA_BYTES = 64 << 20
-_JOB_SECONDS = 40
-
-
-def pack(array):
-    return [array.dtype.str, list(array.shape), base64.b64encode(array.tobytes()).decode()]
-
-
-def unpack(packed):
-    return np.frombuffer(base64.b64decode(packed[2]), packed[0]).reshape(packed[1])
+_START_SECONDS = 90
+_PARSE_SECONDS = 15
+_BUILD_SECONDS = 40
+_SAVE_SECONDS = 3
 
 
-class _Judge:
-    def __init__(self):
-        try:
-            import tensorrt as trt
-        except ImportError:
-            import tensorrt_rtx as trt
-        self.trt, self.rtx, self.errors = trt, trt.__name__ == "tensorrt_rtx", []
-        errors = self.errors
-
-        class Logger(trt.ILogger):
-            def log(self, severity, text):
-                if int(severity) <= int(trt.ILogger.ERROR):
-                    errors.append(text)
-
-        self.logger = Logger()
-        self.builder = trt.Builder(self.logger)
-        self.arena = None
-
-    def __call__(self, job, build, report):
-        trt = self.trt
-        del self.errors[:]
-        network = self.builder.create_network(0 if self.rtx else 1)
-        parser = trt.OnnxParser(network, self.logger)
-        if not parser.parse(base64.b64decode(job["model"])):
-            said = [parser.get_error(index).desc() for index in range(parser.num_errors)]
-            return report(parses=False, error=" | ".join(self.errors[:1] + said[:1])[:600])
-        report(parses=True)
-        if not build:
-            return None
-        inputs = {name: unpack(packed) for name, packed in job.get("inputs", {}).items()}
-        plan = self.builder.build_serialized_network(network, self._config(network, inputs))
-        if plan is None:
-            return report(builds=False, error=" | ".join(self.errors[:2])[:600])
-        report(builds=True)
-        if not self.rtx and "outputs" in job:
-            actual = self._run(plan, inputs)
-            report(computes=all(_same(unpack(packed), actual.get(name)) for name, packed in job["outputs"].items()))
-        return None
-
-    def _config(self, network, inputs):
-        trt, config = self.trt, self.builder.create_builder_config()
-        if self.rtx:
-            config.num_compute_capabilities = 1
-            config.set_compute_capability(trt.ComputeCapability.SM86, 0)
-        else:
-            config.set_tactic_sources(0)
-            config.clear_flag(trt.BuilderFlag.TF32)
-            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 256 << 20)
-        profile = self.builder.create_optimization_profile()
-        for tensor in map(network.get_input, range(network.num_inputs)):
-            data = inputs.get(tensor.name)
-            if data is not None and tensor.is_shape_tensor:
-                profile.set_shape_input(tensor.name, *[[int(number) for number in data.ravel()]] * 3)
-            elif data is not None and -1 in tuple(tensor.shape):
-                profile.set_shape(tensor.name, *[data.shape] * 3)
-        config.add_optimization_profile(profile)
-        return config
-
-    def _run(self, plan, inputs):
-        """All tensors lie in pinned host memory, which the GPU reads in place."""
-        trt, cuda = self.trt, ctypes.CDLL("libcuda.so.1")
-        runtime = trt.Runtime(self.logger)
-        engine = runtime.deserialize_cuda_engine(plan)
-        context = engine.create_execution_context()
-        if self.arena is None:
-            address = ctypes.c_void_p()
-            if cuda.cuMemAllocHost_v2(ctypes.byref(address), ctypes.c_size_t(_ARENA_BYTES)):
-                raise MemoryError("no pinned memory")
-            self.arena = np.frombuffer((ctypes.c_char * _ARENA_BYTES).from_address(address.value), np.uint8)
-        names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
-        room = _ARENA_BYTES // len(names) // 4096 * 4096
-        slots = {name: self.arena[index * room : (index + 1) * room] for index, name in enumerate(names)}
-        types = {"FLOAT": "f4", "HALF": "f2", "INT8": "i1", "UINT8": "u1", "INT32": "i4", "INT64": "i8", "BOOL": "?"}
-        views = {name: slots[name].view(types[engine.get_tensor_dtype(name).name]) for name in names}
-        outputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.OUTPUT]
-        shapes, allocators = {}, []
-
-        class Allocator(trt.IOutputAllocator):
-            def reallocate_output(self, name, memory, size, alignment):
-                return slots[name].ctypes.data
-
-            def notify_shape(self, name, shape):
-                shapes[name] = tuple(shape)
-
-        for name in names:
-            context.set_tensor_address(name, slots[name].ctypes.data)
-            if name not in outputs:
-                views[name][: inputs[name].size] = inputs[name].ravel()
-                if -1 in tuple(engine.get_tensor_shape(name)):
-                    context.set_input_shape(name, inputs[name].shape)
-        for name in outputs:
-            slots[name][:65536] = 0x55  # so that the last job's answer cannot pass for this one's
-            shapes[name] = tuple(context.get_tensor_shape(name))
-            if -1 in shapes[name]:
-                allocators.append(Allocator())
-                context.set_output_allocator(name, allocators[-1])
-        ran = context.execute_async_v3(0)
-        if cuda.cuCtxSynchronize():
-            raise RuntimeError("CUDA failed")
-        known = [name for name in outputs if ran and -1 not in shapes[name]]
-        return {name: views[name][: int(np.prod(shapes[name]))].reshape(shapes[name]).copy() for name in known}
-
-
-def _same(expected, actual):
-    if actual is None or actual.shape != expected.shape:
-        return False
-    slack = 2e-2 if expected.dtype == np.float16 else 2e-3
-    return bool(np.allclose(actual.astype("f8"), expected.astype("f8"), slack, slack / 10, equal_nan=True))
-
-
-def _serve(pipe):
+def _serve(pipe, make_judge, court, timings, parse_seconds):
     quiet = os.open(os.devnull, os.O_WRONLY)
     os.dup2(quiet, 1)
     os.dup2(quiet, 2)
-    judge = _Judge()
-    pipe.send(judge.trt.__version__)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        judge = make_judge(court.get("parser"), timings)
+        twin = Twin(judge, parse_seconds)
+        known_good = court.get("known_good", [])
+        if not all(twin.parse(job) == {"parses": True} for job in known_good):
+            twin = None  # CUDA does not follow a fork, so a TensorRT that parses with it has to do so here
+            for facts in (judge.parse(job)[1] for job in known_good):
+                if facts != {"parses": True}:
+                    raise RuntimeError(f"a model that every parser takes failed: {facts}")
+    except Exception as error:
+        return pipe.send({"unfit": repr(error)})
+    pipe.send({"tensorrt": judge.trt.__version__, "forks": twin is not None})
     while True:
-        job, build = pipe.recv()
+        job, step = pipe.recv()
         try:
-            judge(job, build, lambda **facts: pipe.send(facts))
+            if step == "parse":
+                facts = twin and twin.parse(job)
+                if not facts or "cuda" in facts.get("error", "").lower():
+                    facts = judge.parse(job)[1]
+            else:
+                facts = judge.build(job, hasty=step == "hasty")
         except Exception as error:
-            pipe.send({"raised": repr(error)[:300]})
             if "CUDA failed" in str(error):
-                return
-        pipe.send(None)
+                return None
+            facts = {"raised": repr(error)[:300]}
+        pipe.send(facts)
 
 
-def _work(waiting, jobs, record, deadline):
-    """Feeds one child process, and starts another when TensorRT takes it down."""
-    spawner, child, pipe = multiprocessing.get_context("spawn"), None, None
+class _Unfit(Exception):
+    """This TensorRT cannot judge at all."""
 
-    def receive():
-        if not pipe.poll(max(0, min(_JOB_SECONDS, deadline - time.time()))):
-            raise TimeoutError
-        return pipe.recv()
 
-    while time.time() < deadline:
+class _Worker:
+    """One child process, which is started anew when TensorRT takes it down."""
+
+    def __init__(self, session):
+        self.session, self.child, self.pipe = session, None, None
+
+    def ask(self, job, step, seconds):
+        """The facts; "crashed"; or "late"."""
+        if self.child is None and not self._start():
+            return "late"
         try:
-            key, build = waiting.popleft()
-        except IndexError:
-            break
-        facts = record["outcomes"].setdefault(key, {})
-        if build and not facts.get("parses", True):
-            continue
-        try:
-            if child is None:
-                pipe, far_end = spawner.Pipe()
-                child = spawner.Process(target=_serve, args=(far_end,), daemon=True)
-                child.start()
-                far_end.close()
-                record["tensorrt"] = receive()
-            pipe.send((jobs[key], build))
-            for more in iter(receive, None):
-                facts.update(more)
+            self.pipe.send((job, step))
+            return self._receive(seconds)
         except (EOFError, OSError) as error:
-            if not isinstance(error, TimeoutError):
-                facts["crashed"] = True
-                facts.setdefault("builds" if facts.get("parses") else "parses", False)
-            child.terminate()
-            child = None
-    if child is not None:
-        child.terminate()
+            self.stop()
+            return "late" if isinstance(error, TimeoutError) else "crashed"
+
+    def _receive(self, seconds):
+        if not self.pipe.poll(max(0, min(seconds, self.session.deadline - time.time()))):
+            raise TimeoutError
+        return self.pipe.recv()
+
+    def _start(self):
+        session, spawner = self.session, multiprocessing.get_context("spawn")
+        self.pipe, far_end = spawner.Pipe()
+        arguments = (far_end, session.make_judge, session.court, session.timings, session.parse_seconds)
+        self.child = spawner.Process(target=_serve, args=arguments, daemon=True)
+        self.child.start()
+        far_end.close()
+        try:
+            greeting = self._receive(_START_SECONDS)
+        except (EOFError, OSError):
+            greeting = {"unfit": "TensorRT crashed or hung as it started"} if session.has_time else None
+        if not greeting or "unfit" in greeting:
+            self.stop()
+            if greeting:
+                raise _Unfit(greeting["unfit"])
+            return False
+        with session.lock:
+            session.record.update(greeting)
+        return True
+
+    def stop(self):
+        if self.child is not None:
+            self.child.terminate()
+            self.pipe.close()
+            self.child = None
+
+
+class Session:
+    """One target's jobs: parses them all, and then builds them by rank."""
+
+    parse_seconds, build_seconds = _PARSE_SECONDS, _BUILD_SECONDS
+
+    def __init__(self, court, seconds, timings=None, outcomes=None, make_judge=Judge, hasty=True):
+        self.jobs, self.court = court["jobs"], {name: value for name, value in court.items() if name != "jobs"}
+        self.deadline, self.timings, self.make_judge = time.time() + seconds, timings, make_judge
+        self.record, self.lock = {"tensorrt": None, "outcomes": outcomes or {}}, threading.Lock()
+        self.unfit, self.hasty = None, hasty
+        self.tally, self.seconds = collections.Counter(), collections.Counter()
+        ranked = sorted((job["build"], key) for key, job in self.jobs.items() if "build" in job)
+        self._waiting = collections.deque(
+            [(key, self._parse) for key in self.jobs] + [(key, self._build) for _, key in ranked]
+        )
+
+    @property
+    def has_time(self):
+        return time.time() < self.deadline
+
+    def start(self, workers):
+        threads = [threading.Thread(target=self._work) for _ in range(workers)]
+        for thread in threads:
+            thread.start()
+        return threads
+
+    def _work(self):
+        worker = _Worker(self)
+        try:
+            while self.has_time:
+                try:
+                    key, step = self._waiting.popleft()
+                except IndexError:
+                    break
+                facts = step(worker, self.jobs[key], self.record["outcomes"].get(key, {}))
+                if facts:
+                    with self.lock:
+                        self.record["outcomes"].setdefault(key, {}).update(facts)
+        except _Unfit as error:
+            self.unfit = str(error)
+        finally:
+            worker.stop()
+
+    def _ask(self, worker, job, step, seconds):
+        began = time.time()
+        answer = worker.ask(job, step, seconds)
+        with self.lock:
+            self.tally[step] += 1
+            self.seconds[step] += time.time() - began
+        return answer
+
+    def _parse(self, worker, job, known):
+        if "parses" in known:
+            return None
+        answer = self._ask(worker, job, "parse", 2 * self.parse_seconds + 5)
+        if answer == "late":
+            return {"parses": False, "error": "hangs"} if self.has_time else None
+        return {"parses": False, "error": "crashes"} if answer == "crashed" else answer
+
+    def _build(self, worker, job, known):
+        if "builds" in known or not known.get("parses", True) or not known.get("shaped", True):
+            return None
+        seconds = job.get("seconds", self.build_seconds)
+        hasty = self.hasty and not job.get("timed") and self.tally["hasty in vain"] <= 3 + self.tally["hasty built"]
+        if hasty:
+            answer = self._ask(worker, job, "hasty", seconds)
+            if isinstance(answer, dict) and answer.get("builds"):
+                self.tally["hasty built"] += 1
+                return answer
+            if answer == "late":
+                self.tally["hasty in vain"] += self.has_time
+                return None
+        # Only an ordinary build may find a model unbuildable.
+        answer = self._ask(worker, job, "timed", seconds)
+        if answer == "crashed":
+            return {"builds": False, "error": "crashes in building or running"}
+        if answer == "late":
+            return None
+        self.tally["hasty in vain"] += hasty and answer.get("builds", False)
+        return answer
+
+    def save(self, path):
+        with self.lock:
+            text = json.dumps(self.record, separators=(",", ":"), sort_keys=True)
+        with open(path + ".part", "w") as file:
+            file.write(text)
+        os.replace(path + ".part", path)
+
+    def summary(self):
+        facts = collections.Counter(
+            "{}={}".format(*fact)
+            for facts in self.record["outcomes"].values()
+            for fact in facts.items()
+            if fact[0] != "error"
+        )
+        costs = [
+            f"{self.tally[step]} {step} at {spent / self.tally[step]:.2f} s" for step, spent in self.seconds.items()
+        ]
+        return "TensorRT {}, {} jobs, forks: {}\n  {}\n  {}; {} hasty in vain".format(
+            self.record["tensorrt"],
+            len(self.jobs),
+            self.record.get("forks"),
+            facts.most_common(10),
+            ", ".join(costs),
+            self.tally["hasty in vain"],
+        )
 
 
 def judge(jobs, workers=1, seconds=600):
-    """Parses every job first, and then builds them by rank."""
-    ranked = sorted((job["build"], key) for key, job in jobs.items() if "build" in job)
-    waiting = collections.deque([(key, False) for key in jobs] + [(key, True) for _, key in ranked])
-    record = {"tensorrt": None, "outcomes": {}}
-    arguments = (waiting, jobs, record, time.time() + seconds)
-    threads = [threading.Thread(target=_work, args=arguments) for _ in range(workers)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
+    """The record of these jobs, in the installed TensorRT with its own parser."""
+    session = Session({"jobs": jobs}, seconds, hasty=False)
+    for thread in session.start(workers):
         thread.join()
-    return record
+    if session.unfit:
+        raise RuntimeError(session.unfit)
+    return session.record
+
+
+def _outcomes(path):
+    if not os.path.exists(path):
+        return {}
+    with open(path) as file:
+        return json.load(file)["outcomes"]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    began = time.time()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs")
-    parser.add_argument("record")
-    parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=3600)
+    parser.add_argument("records")
+    parser.add_argument("--workers", type=int, default=1, help="processes for each target")
+    parser.add_argument("--seconds", type=float, default=3600, help="for all of the run")
+    parser.add_argument("--timings", help="a timing cache for ordinary builds to start from")
+    parser.add_argument("--target", action="append", help="judge this one, not all that were packed")
+    parser.add_argument("--timed", action="store_true", help="make no hasty builds, which take the first tactic")
     args = parser.parse_args()
-    with lzma.open(args.jobs, "rt") as file:
-        jobs = json.load(file)
-    record = judge(jobs, args.workers, args.seconds)
-    if os.path.exists(args.record):
-        with open(args.record) as file:
-            for key, facts in json.load(file)["outcomes"].items():
-                record["outcomes"][key] = dict(facts, **record["outcomes"].get(key, {}))
-    with open(args.record, "w") as file:
-        json.dump(record, file, separators=(",", ":"), sort_keys=True)
-    counts = collections.Counter(
-        "{}={}".format(*fact) for facts in record["outcomes"].values() for fact in facts.items() if fact[0] != "error"
-    )
-    print("TensorRT {}, {} jobs: {}".format(record["tensorrt"], len(jobs), counts.most_common(12)))
+    if args.timings and not os.path.isfile(args.timings):
+        parser.error(f"{args.timings} is no file")
+    courts = job_file.read(args.jobs)
+    if set(args.target or ()) - set(courts):
+        parser.error("the jobs are for {}".format(", ".join(courts)))
+    os.makedirs(args.records, exist_ok=True)
+    sessions, threads = {}, []
+    for target in args.target or courts:
+        path, left = os.path.join(args.records, target + ".json"), args.seconds - (time.time() - began)
+        sessions[path] = Session(courts[target], left, args.timings, _outcomes(path), hasty=not args.timed)
+        threads += sessions[path].start(args.workers)
+    for thread in threads:
+        while True:
+            thread.join(_SAVE_SECONDS)
+            done = not thread.is_alive()
+            for path, session in sessions.items():
+                session.save(path)
+            if done:
+                break
+    for path, session in sessions.items():
+        print(f"{path}: {session.summary()}")
+        if session.unfit:
+            print(f"  A worker could not start: {session.unfit}")
+    return int(any(session.unfit for session in sessions.values()))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
