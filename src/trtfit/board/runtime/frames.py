@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import cuda
 from ..errors import BadInput
-from ..pictures import read_picture
+from ..pictures import from_pillow, read_picture
 from .layout import layout_of
 
 _DLPACK_CUDA, _DLPACK_UINT8 = 2, (1, 8, 1)
@@ -117,7 +117,7 @@ def _as_array(picture: Any) -> np.ndarray:
     if isinstance(picture, (str, os.PathLike)):
         return read_picture(Path(picture))
     if hasattr(picture, "getbands"):  # Pillow's
-        return np.asarray(picture.convert("RGB"))
+        return from_pillow(picture)
     if on_gpu(picture):
         with cuda.Current():
             stream = cuda.Stream()
