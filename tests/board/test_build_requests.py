@@ -196,7 +196,7 @@ def test_an_explained_failure_gets_the_users_own_command(rig):
     rig.write_bundle(arguments=("--labels", "names.txt"), source_path="models/my ssd.onnx")
     report = rig.build().stderr
     assert ANEW + "--labels names.txt --target trt-8.5\n" in report
-    assert not any(placeholder in report for placeholder in ("BUNDLE", "MODEL", "TARGET"))
+    assert not any(placeholder in report for placeholder in ("BUNDLE", "MODEL", "TARGET", "trtfit's convert"))
 
 
 def test_an_unchanged_request_builds_nothing_even_after_a_move(rig):

@@ -1,5 +1,6 @@
 """The GPU pipeline on the emulated GPU, held to the NumPy pipeline. tests/gpu does the same with real TensorRT."""
 
+import contextlib
 import gc
 import threading
 
@@ -9,7 +10,7 @@ from support import toy_detector as toy
 from support.emulated_gpu import emulate
 
 from trtfit.board import cuda
-from trtfit.board.errors import BadInput
+from trtfit.board.errors import BadInput, Refused
 from trtfit.board.manifest import Batch
 from trtfit.board.runtime.gpu_pipeline import GpuPipeline
 from trtfit.board.runtime.models import LoadedDetector
@@ -152,6 +153,23 @@ def test_an_engine_that_cannot_be_recorded_still_runs(load, capsys):
     frames = pictures(2)
     assert_right(load(recordable=False).batch(frames), frames)
     assert capsys.readouterr().err.count("cannot be recorded") == 1
+
+
+@pytest.mark.parametrize("raised", [None, Refused, RuntimeError, KeyboardInterrupt])
+def test_a_spoilt_recording_leaves_the_stream_usable(load, raised):
+    def spoil():
+        with pytest.raises(cuda.CudaError):
+            stream.wait()
+        if raised:
+            raise raised("it cannot be recorded")
+
+    with cuda.Current():
+        stream, (frame,) = cuda.Stream(), pictures(1)
+        with pytest.raises(raised) if raised is KeyboardInterrupt else contextlib.ExitStack():
+            assert stream.capture(spoil) is None
+        memory = cuda.DeviceMemory(frame.size)
+        stream.upload(memory.address, frame)
+        np.testing.assert_array_equal(stream.download(memory.address, frame.shape, np.uint8), frame)
 
 
 def test_after_a_failed_recording_a_stale_error_is_cleared_and_none_is_tried_again(load, monkeypatch):

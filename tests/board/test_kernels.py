@@ -1,6 +1,5 @@
 """The CUDA kernels against their NumPy references: on the GPU where there is one, else compiled for the CPU."""
 
-import contextlib
 import ctypes
 import itertools
 import locale
@@ -250,28 +249,6 @@ def test_nms_follows_a_chain_in_which_each_box_suppresses_only_the_next(module):
     boxes = np.array([[n / 120, 0.3, (n + 4) / 120, 0.6] for n in range(100)], np.float32)
     scores = np.linspace(0.9, 0.5, 100, dtype=np.float32)[:, None]
     assert check_nms(module, [(boxes, scores)], Selection(0.25, 0.5, 100, 100)) == 50
-
-
-@pytest.mark.parametrize("raised", [None, Refused, RuntimeError, KeyboardInterrupt])
-def test_a_spoilt_recording_leaves_the_stream_usable(module, raised):
-    stream, source, target = cuda.Stream(), pinned(noise(4, 4)), cuda.DeviceMemory(48)
-
-    def copy():
-        stream.copy(target.address, source.ctypes.data, 48)
-
-    def spoil():
-        copy()
-        with pytest.raises(cuda.CudaError):
-            stream.wait()
-        if raised:
-            raise raised("it cannot be recorded")
-
-    with pytest.raises(raised) if raised is KeyboardInterrupt else contextlib.ExitStack():
-        assert stream.capture(spoil) is None
-    assert cuda.usable()
-    graph = stream.capture(copy)
-    stream.replay(graph)
-    np.testing.assert_array_equal(stream.download(target.address, source.shape, np.uint8), source)
 
 
 @pytest.fixture

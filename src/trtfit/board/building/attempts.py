@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from typing import Any, Dict, Optional
 
 from .. import machine
@@ -16,8 +15,6 @@ from .source import Source, fixed_shape
 from .supervisor import Failure, Outcome, Supervisor
 
 _LOG_PREFIX = re.compile(r"^(\[[^]]*\] )+")
-_GENERIC_CONVERT = re.compile(r"(?m)trtfit convert (?!ORIGINAL ).* -o BUNDLE --target \S+(.*)$")
-_TARGETS_HINT = " (`trtfit targets` lists the names for TARGET.)"
 
 
 class Attempts:
@@ -138,21 +135,25 @@ class Attempts:
 
     def _diagnose(self, failure: Failure) -> str:
         from ..explain import explain_log  # its many patterns take a while to compile
+        from ..explain.findings import CONVERT, CONVERT_ORIGINAL
 
-        explanation = explain_log(failure.log + "\n" + failure.reason)
-        if explanation.known:  # its line numbers are those of this excerpt, not of the log
-            text = re.sub(r"(?m)^    line [0-9]+: ", "    ", explanation._replace(harmless=()).render())
+        source, explanation = self._source, explain_log(failure.log + "\n" + failure.reason)
+        own = (CONVERT,) if source.bare else (CONVERT, CONVERT_ORIGINAL)  # these become the user's own command
+        causes, flags, converts = [], [], source.bare and not explanation.known
+        for cause in explanation.causes:
+            commands = [command for command in cause.cure.commands if command.startswith(own)] if cause.cure else []
+            if cause.cure and commands:
+                flags += commands[0].partition("{target}")[2].replace("{pictures}", "PICTURES").split()
+                cause, converts = cause._replace(cure=cause.cure._replace(commands=())), True
+            causes.append(cause)
+        if explanation.known:  # its line numbers would be those of this excerpt, not of the log
+            lines = [explanation._replace(causes=causes, harmless=()).render(line_numbers=False)]
         else:
-            text = "\n".join("  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3])
-        text, commands = _GENERIC_CONVERT.subn(lambda generic: self._convert(*shlex.split(generic.group(1))), text)
-        if commands:
-            text = text.replace(_TARGETS_HINT, "").replace("build BUNDLE", "build " + shlex.quote(self._source.output))
-        elif self._source.bare:
-            text += "\nTo repair the model for this machine, on a PC:\n    " + self._convert()
-        return text.lstrip("\n")
-
-    def _convert(self, *flags: str) -> str:
-        return self._source.convert_command(self._host, self._choice.request, *flags)
+            lines = ["  " + _LOG_PREFIX.sub("", line)[:300] for line in failure.errors[:3]]
+        if converts:
+            command = source.convert_command(self._host, self._choice.request, *flags)
+            lines += ["To repair the model for this machine, {}:".format(source.on_a_pc), "    " + command]
+        return "\n".join(lines)
 
 
 def _summary(failure: Failure) -> str:

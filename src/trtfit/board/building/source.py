@@ -7,7 +7,7 @@ from .. import machine
 from ..bundle import MANIFEST, MODEL, Bundle, PathLike, open_bundle, sha256
 from ..convert_command import as_flags, convert_command
 from ..errors import BadInput
-from ..manifest import Batch, Manifest, Tensor, Variant
+from ..manifest import PLUGIN_FORMS, Batch, Manifest, Tensor, Variant
 from . import onnx_file
 from .host import Host
 from .request import MAX_BATCH, Request
@@ -34,20 +34,17 @@ class Source:
     def convert_command(self, host: Host, request: Request, *flags: str) -> str:
         """The command that makes this source anew for this machine: the user's own, with all that `build` needs."""
         manifest = self.bundle.manifest
+        output = Path(manifest.source).stem + "-bundle" if self.bare else self.bundle.folder.resolve().name
         target, board = machine.target_for(host.library, machine.jetson())
         nms = next((form for form in (request.nms, manifest.nms) if form and host.has_nms(form)), None)
-        changes = as_flags({"target": target, "board": board, "nms": nms}) + self._flags_for(request) + list(flags)
+        changes = as_flags({"target": target, "board": board, "nms": nms}) + self._flags_for(request)
+        changes += ["plain" if word in PLUGIN_FORMS and not host.has_nms(word) else word for word in flags]
         while self._has_images and "--images" in changes:  # the user's own, in place of a placeholder
             del changes[changes.index("--images") : changes.index("--images") + 2]
         without = [flag for flag in ("--board", "--nms") if flag not in changes]
         if manifest.arguments is None and request.precision in ("fp32", "fp16") and "--images" not in changes:
             without.append("--images")  # only a placeholder for them is known
-        return convert_command(manifest, self.output, *changes, without=without)
-
-    @property
-    def output(self) -> str:
-        """The folder that it writes."""
-        return Path(self.bundle.manifest.source).stem + "-bundle" if self.bare else self.bundle.folder.resolve().name
+        return convert_command(manifest, output, *changes, without=without)
 
     @property
     def on_a_pc(self) -> str:

@@ -1,7 +1,7 @@
 """Finds the memory behind a view of a frame, so that it is copied row by row.
 
-NumPy copies a view such as `bgrx[..., 2::-1]` byte by byte, which takes dozens of times as long. Where the copy is in pinned
-memory, which a Nano's or a TX2's CPU does not cache, each of those bytes is a trip to the memory too.
+NumPy copies a view such as `bgrx[..., 2::-1]` byte by byte, which takes dozens of times as long. In pinned memory,
+which a Nano's or a TX2's CPU does not cache, each of those bytes is a trip to the memory too.
 """
 
 import contextlib
