@@ -4,6 +4,7 @@ Each test module plays its consumer from that program's source, and shares no co
 """
 
 import json
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +70,14 @@ def letterboxed_yolo(shared):
     (case,) = ask_original(lifted, {"dog": picture}, lifted.detector.selection)
     found = to_detections(case.expected, lifted.detector.input, lifted.detector.classes, *picture.shape[1::-1])
     return Subject(model, picture, list(lifted.detector.classes.names), 0, [each._asdict() for each in found])
+
+
+@pytest.fixture(scope="session")
+def consumer_python():
+    """One with Triton's server and Frigate's oldest ONNX Runtime, which both need NumPy 1."""
+    if "TRTFIT_TEST_CONSUMER_PYTHON" not in os.environ:
+        pytest.skip("needs $TRTFIT_TEST_CONSUMER_PYTHON, a Python as .ci/consumers makes it")
+    return os.environ["TRTFIT_TEST_CONSUMER_PYTHON"]
 
 
 @pytest.fixture

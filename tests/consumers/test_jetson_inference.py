@@ -9,6 +9,7 @@ from support import sample
 from support.consumers import AWKWARD_LABELS, assert_sees_what_the_original_sees
 
 import trtfit
+from trtfit import consumers, targets
 from trtfit.board.bundle import open_bundle
 from trtfit.board.consumers import engine_file
 
@@ -75,16 +76,14 @@ def test_without_nms_detectnet_merges_the_boxes_itself(engine, tmp_path):
     assert {label for _, _, label in found} == {shape["label"] for shape in sample.TRUTH}
 
 
-@pytest.mark.parametrize(
-    ("target", "flag", "patch"),
-    [("jetpack-4.6.1", None, False), ("jetpack-6.0", "1", False), ("jetpack-6.1", "1", True)],
-)
-def test_the_advice_fits_the_jetpack(target, flag, patch, tmp_path):
-    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target=target, consumer="jetson-inference")
-    manifest = open_bundle(bundle).manifest
-    assert printed_flags(bundle).get("clustering") == flag
-    assert any("even of different classes" in claim.text for claim in manifest.claims) == (flag is None)
-    assert any("pull request 1925" in line for line in manifest.commands) == patch
+def test_the_advice_fits_the_jetpack(tmp_path):
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-5.1", consumer="jetson-inference")
+    manifest, consumer = open_bundle(bundle).manifest, consumers.find("jetson-inference")
+    for jetpack, has_flag, needs_patch in (("4.6.1", False, False), ("6.0", True, False), ("6.1", True, True)):
+        target = targets.find(f"jetpack-{jetpack}")
+        commands = " ".join(consumer.commands(manifest, target))
+        assert ("--clustering=1" in commands, "pull request 1925" in commands) == (has_flag, needs_patch)
+        assert ("even of different classes" in " ".join(consumer.shortfalls(manifest.input, target))) != has_flag
 
 
 def test_it_says_that_detectnet_cannot_letterbox(letterboxed_yolo, tmp_path):

@@ -1,4 +1,7 @@
-"""The repository's config against Triton's own schema, and the bundle's client against a stand-in for the server."""
+"""The repository's config against Triton's own schema, and the bundle's client against a stand-in for the server.
+
+These need no installed server, and cover the graphs with plugins; `test_triton_server.py` has the real one.
+"""
 
 import contextlib
 import json
@@ -34,6 +37,11 @@ def serving(config, infer):
     """Answers as Triton's HTTP protocol does, with each request last in a batch behind two others."""
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path in ("/v2/health/live", f"/v2/models/{config.name}/ready") else 404)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
         def do_POST(self):
             assert self.path == f"/v2/models/{config.name}/infer"
             body, split = (

@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
 
 class Consumer(ABC):
-    """Another program's contract. Labels never go into a template or a command, only into a file of their own."""
+    """Another program's contract. Labels never go into a command, and into a template only once quoted."""
 
     name: str
     input_name = "picture"
@@ -46,6 +46,10 @@ class Consumer(ABC):
     def check(self, target: Target) -> None:
         if target.tensorrt.rtx:
             raise BadInput(f"{self.name} does not use TensorRT-RTX. Give the JetPack or TensorRT that it runs on.")
+
+    def runs_on(self, target: Target) -> Target:
+        """What its graph must suit, on a machine that has `target`."""
+        return target
 
     def batch(self, asked: Batch | None) -> Batch:
         if asked not in (None, Batch()):

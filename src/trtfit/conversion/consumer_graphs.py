@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from .. import rules
 from ..board import consumers as tensors
 from ..board.errors import BadInput
 from ..board.manifest import FP32_PREFIX, PLUGIN_FORMS
@@ -34,6 +35,9 @@ def consumer_graphs(
     if consumer.max_detections:
         limit = min(task.selection.max_detections, consumer.max_detections)
         task = replace(task, selection=task.selection._replace(max_detections=limit))
+    own = consumer.runs_on(task.target)
+    if own != task.target:
+        network, task = rules.repair(copy(network), own)[0], replace(task, target=own)
     forms = [form, "plain"] if form in PLUGIN_FORMS else [form]
     return [replace(_adapt(consumer, network, each, task, detector), precision=precision) for each in forms]
 
