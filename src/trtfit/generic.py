@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from . import rules
 from .board.console import note
-from .board.errors import BadInput
+from .board.errors import BadInput, Refused
 from .board.manifest import Batch, Claim, Repair
 from .board.probe import TensorProbe
 from .graph.fold import fold
@@ -20,6 +20,7 @@ from .verify.stimuli import Stimuli, Tensors
 from .verify.tensors import compare_by_tensor
 
 _MOST_PICTURES = 5  # each is run on three scales
+_CHANCE = ("Random", "Bernoulli", "Multinomial")
 _FOLDED = "gone once shapes are fixed and constants folded"
 
 
@@ -33,7 +34,7 @@ def fit(
 ) -> tuple[ir.Model, list[Repair], list[Claim], TensorProbe]:
     """A new model with the same input and output names. Raises `Refused` unless it gives the original's results."""
     findings = rules.check(model, target)
-    _check_size(model, size)
+    check_request(model, size)
     widened = batch is not None and _needs_rebatching(model, batch)
     shapes = sizing.input_shapes(model, size, 1 if batch is None or widened else batch.max)
     fitted, made = rules.repair(fold(inlined(model), shapes), target)
@@ -50,6 +51,15 @@ def fit(
     repaired = {repair.rule for repair in made}
     gone = [Repair(f.rule, f.problem, _FOLDED, f.nodes) for f in findings if f.blocks and f.rule not in repaired]
     return fitted, [*gone, *made], [evidence, *translation, *_changes(model, fitted, made)], probe
+
+
+def check_request(model: ir.Model, size: tuple[int, int] | None) -> None:
+    """Raises what would stop `fit` on every target."""
+    _check_size(model, size)
+    sizing.input_shapes(model, size)
+    chance = next((node for node in model.graph.all_nodes() if node.op_type.startswith(_CHANCE)), None)
+    if chance is not None:
+        raise Refused(f"the {chance.op_type} node '{chance.name}' draws random numbers, so no result can be verified.")
 
 
 def _needs_rebatching(model: ir.Model, batch: Batch) -> bool:

@@ -45,7 +45,7 @@ def test_findings_are_grouped_and_end_with_the_next_command(saved, command):
     for part in ("and 2 more", "could not find plugin Mish version 1", "TensorRT 10.0 (JetPack 6.1)", "exactly"):
         assert part in out
     assert out.splitlines()[-1].startswith("Next: trtfit convert '")
-    assert out.endswith("--target jetpack-4.6 --size WxH\n")
+    assert out.endswith("--target jetpack-4.6 --size 640x640\n")
 
 
 def test_json(saved, command):

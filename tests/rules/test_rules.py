@@ -74,7 +74,7 @@ BEYOND_REPAIR = [
     ("top-k-form", "No known", 11, "(float[9] x) => (float[10] y) <int64[1] k = {10}> { y, i = TopK(x, k) }"),
     ("unsupported-type", "No known", 13, "(uint32[9] x) => (uint32[9] y) { y = Add(x, x) }"),
     ("int64", "JetPack 6.1", 13, "(int64[9] x) => (int64[9] y) <int64 c = {5000000000}> { y = Add(x, c) }"),
-    ("quantization-form", "No known", 13, "(float[9] x) => (uint8[9] y) <float s = {1}> { y = QuantizeLinear(x, s) }"),
+    ("quantization-form", "before quantisation", 13, "(float[9] x) => (uint8[9] y) <float s = {1}> { y = QuantizeLinear(x, s) }"),
     ("shape-from-data", "No known", 11, "(float[6] x, float[2] f) => (float[A,B] y) { s = Cast<to=7>(f) y = Reshape(x, s) }"),
 ]
 HARMLESS = [

@@ -6,8 +6,10 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..board.commands import arguments
 from ..board.console import say
-from ..board.errors import Refused
+from ..board.convert_command import as_flags, command_line
+from ..board.errors import BadInput, Refused
 from ..board.jetson import dotted, oldest_jetpack, where_to_get
 from ..targets import TARGETS
 from ..targets.default import choose
@@ -30,28 +32,34 @@ _NEWEST_SOURCE = (10, 10)  # the rules for later versions rest on NVIDIA's opera
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="an ONNX file, or a TensorFlow model to check as tf2onnx converts it")
     parser.add_argument("--target", metavar="T", help="such as jetpack-4.6, or `all` (default: this machine's)")
+    parser.add_argument("--board", help="such as nano or xavier-nx")
+    parser.add_argument("--size", type=arguments.size, metavar="WxH", help="as for convert (default: 640x640, if open)")
+    parser.add_argument("--head", help="as for convert: the family, where the outputs fit several")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
 
 def main(args: argparse.Namespace) -> int:
     every = args.target is not None and args.target.strip().lower() == "all"
-    targets = TARGETS if every else [choose(args.target)]
+    targets = TARGETS if every else [choose(args.target, args.board)]
+    if every and args.board:
+        raise BadInput("--target all covers every board. Leave --board out, or name one target.")
     with hurried():
         from ..checkup import examine
+        from ..sources.hints import Hints
 
-        reports = examine(args.model, targets)
+        reports = examine(args.model, targets, Hints(args.size, head=args.head))
     if args.json:
-        documents = [_document(report, args.model) for report in reports]
+        documents = [_document(report, args) for report in reports]
         say(json.dumps({"model": str(args.model), **({"targets": documents} if every else documents[0])}, indent=1))
     elif every:
-        _print_targets(reports, args.model)
+        _print_targets(reports, args)
     else:
-        _print_report(reports[0], args.model)
+        _print_report(reports[0], args)
     return Refused.exit_code if all(report.verdict == "blocked" for report in reports) else 0
 
 
-def _print_report(report: "Report", model: Path) -> None:
-    say(f"{model.name} on {report.target}")
+def _print_report(report: "Report", args: argparse.Namespace) -> None:
+    say(f"{args.model.name} on {report.target}")
     for finding in report.findings:
         say(f"\n{finding.kind.value}: {finding.problem} [{finding.rule}]")
         more = f" and {finding.nodes - 1} more" if finding.nodes > 1 else ""
@@ -61,12 +69,14 @@ def _print_report(report: "Report", model: Path) -> None:
         say(f"    gone in:  {where_to_get(finding.fixed_in.version) if finding.fixed_in else 'no version known'}")
         say(f"    convert:  {_REPAIRS[report.forecast.repair(finding)]}")
     say(f"\n{_verdict(report)}")
-    forecast, command = report.forecast, _next_command(report, model)
-    if not forecast.converts and report.verdict == "blocked":
+    forecast, command = report.forecast, _next_command(report, args)
+    if not forecast.converts:
         lead = "`convert` refuses:" if forecast.converts is False else "What `convert` can do is unknown:"
         say("\n  ".join([lead, *forecast.text.splitlines()]) if "\n" in forecast.text else f"{lead} {forecast.text}")
     elif report.verdict == "blocked":
         say(f"`convert` cures every blocker{': ' + forecast.text if forecast.text else '.'}")
+    if forecast.converts and forecast.size and not args.size:
+        say("The model leaves its size open. Change --size to the one that it was trained for.")
     say(f"Next: {command}")
 
 
@@ -83,25 +93,38 @@ def _verdict(report: "Report") -> str:
     return f"Verdict: passes. No known blocker; only a build can prove it.{tables}"
 
 
-def _next_command(report: "Report", model: Path) -> str:
-    name = shlex.quote(str(model))
-    if report.forecast.converts:
-        size = " --size WxH" * report.forecast.needs_size
-        return f"trtfit convert {name} -o {shlex.quote(model.stem + '-bundle')} --target {report.target.name}{size}"
-    return f"trtfit check {name} --target all" if report.verdict == "blocked" else f"trtfit build {name}"
+def _next_command(report: "Report", args: argparse.Namespace) -> str:
+    target, forecast = report.target, report.forecast
+    if forecast.converts:
+        board = target.board and target.board.name
+        flags = as_flags({"target": target.name, "board": board, "size": forecast.size, "head": args.head})
+        return command_line(str(args.model), f"{args.model.absolute().stem}-bundle", flags)
+    if report.verdict == "blocked":
+        return _check_command(args, "all")
+    return shlex.join(["trtfit", "build", _as_word(args.model)])
 
 
-def _print_targets(reports: "list[Report]", model: Path) -> None:
+def _check_command(args: argparse.Namespace, target: str) -> str:
+    flags = as_flags({"target": target, "size": args.size, "head": args.head})
+    return shlex.join(["trtfit", "check", _as_word(args.model), *flags])
+
+
+def _as_word(path: Path) -> str:
+    """One that starts with a dash would be taken for a flag."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def _print_targets(reports: "list[Report]", args: argparse.Namespace) -> None:
     rows = [("target", "TensorRT", "verdict", "convert", "blocked by")]
     for report in reports:
         causes = dict.fromkeys(finding.rule for finding in report.findings if finding.blocks)
         converts = {True: "works", False: "refuses", None: "unknown"}[report.forecast.converts]
         rows.append((report.target.name, report.target.version, report.verdict, converts, ", ".join(causes)))
     print_table(rows)
-    say(f"\nNext: trtfit check {shlex.quote(str(model))} --target TARGET")
+    say(f"\nNext: {_check_command(args, 'TARGET')}")
 
 
-def _document(report: "Report", model: Path) -> dict[str, Any]:
+def _document(report: "Report", args: argparse.Namespace) -> dict[str, Any]:
     return {
         "target": report.target.name,
         "tensorrt": report.target.version,
@@ -109,7 +132,7 @@ def _document(report: "Report", model: Path) -> dict[str, Any]:
         "findings": [_finding(finding, report) for finding in report.findings],
         "converts": report.forecast.converts,
         "convert_note": report.forecast.text or None,
-        "next": _next_command(report, model),
+        "next": _next_command(report, args),
     }
 
 

@@ -32,6 +32,10 @@ def stays_fp32(node: ir.Node) -> bool:
     return (node.name or "").startswith(FP32_PREFIX)
 
 
+def is_quantised(graph: ir.Graph) -> bool:
+    return any(node.op_type == "QuantizeLinear" for node in graph.all_nodes())
+
+
 def static_shape(value: ir.Value | None) -> tuple[int, ...] | None:
     if value is None or value.shape is None or not value.shape.is_static():
         return None

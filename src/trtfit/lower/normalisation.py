@@ -5,14 +5,15 @@ import onnx_ir as ir
 
 from ..board.spec import InputSpec
 from ..graph.builder import Builder, integers
-from ..graph.edit import constant
+from ..graph.edit import constant, is_quantised
 
 _FAINTEST = 2.0**-10  # for the weights' RMS; FP16 loses digits below 2**-14
 
 
 def normalise(build: Builder, picture: ir.Value, normalised: ir.Value, spec: InputSpec) -> None:
     """Feeds the readers of `normalised` from `picture`."""
-    weights = _folded_weights(normalised, spec)
+    # Folding changes last digits, of which a quantiser can make a whole step.
+    weights = None if is_quantised(build.graph) else _folded_weights(normalised, spec)
     if weights is None:
         picture = _emit(build, picture, spec)
     else:

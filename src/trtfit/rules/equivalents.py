@@ -123,6 +123,8 @@ BY_HAND: dict[str, Callable[[ir.Node, Writer], ir.Value]] = {
 
 
 def exists(node: ir.Node) -> bool:
+    if node.op_type == "DynamicQuantizeLinear":  # its function ends in a quantiser that no TensorRT takes
+        return False
     definition = schema(node.op_type, opset(node))
     return definition is not None and (node.op_type in BY_HAND or bool(_function_opsets(definition)))
 

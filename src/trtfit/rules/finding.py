@@ -37,7 +37,8 @@ def later_lines(tensorrt: TensorRT) -> Iterable[TensorRT]:
 
 def describe(fault: Fault, found: Sequence[Subject]) -> str:
     names = sorted({op_of(subject) for subject in found})
-    return fault.problem.replace("{op}", ", ".join(names[:_NAMED]) + " and others" * (len(names) > _NAMED))
+    problem = fault.problem.replace("{op}", ", ".join(names[:_NAMED]) + " and others" * (len(names) > _NAMED))
+    return f"{problem}: {fault.detail(found[0])}" if fault.detail else problem
 
 
 def label(subject: Subject) -> str:

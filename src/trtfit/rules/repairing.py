@@ -15,7 +15,7 @@ from ..graph.saving import ir_version
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
 from . import respelling
-from .catalogue import RULES
+from .catalogue import RULES, quantization_form, shape_mismatch
 from .finding import describe, faults_of, label, later_lines, subjects
 from .reading import opset, stamp
 from .rule import Cannot, Fault, Rule, Subject
@@ -131,6 +131,9 @@ class _Repairer:
                 except (Cannot, IndexError, TypeError, ValueError) as error:  # NumPy's, on senseless operands
                     self._writer.begin()
                     reason = hint = str(error) if isinstance(error, Cannot) else f"its settings do not fit ({error})"
+                    if rule is shape_mismatch.RULE:  # another repair would only hide it
+                        self._failures.append(Failure(rule.name, fault, node, reason))
+                        return False
                 else:
                     self._history.update(dict.fromkeys(made, history | {(rule, node.op_type)}))
                     if fault is not None or not self._writer.exact:
@@ -169,6 +172,10 @@ def explain(failures: list[Failure], tensorrt: TensorRT) -> list[str]:
 
 
 def _way_out(failures: list[Failure], tensorrt: TensorRT) -> str:
+    if any(failure.rule == shape_mismatch.RULE.name for failure in failures):
+        return "No runtime takes that. Mend the model, or export it again at the size that you use."
+    if any(failure.rule == quantization_form.RULE.name and failure.reason for failure in failures):
+        return "Start from the model before quantisation, and give `convert` --precision int8."
     stuck = [failure.subject for failure in failures if not failure.fault]
     needed = max((opset(node) for node in stuck if isinstance(node, ir.Node)), default=0)
     for line in later_lines(tensorrt):

@@ -53,6 +53,7 @@ class Fault:
     message: str | None = None  # a key in board.parser_messages
     rtx: bool | None = None  # whether TensorRT-RTX has it, where that differs from TensorRT 11
     types: Set[ir.DataType] | None = None  # if given, one of the subject's tensors must have one of these
+    detail: Callable[[Any], str] | None = None  # says more about one subject
 
     def fits(self, subject: Subject, present: Set[ir.DataType]) -> bool:
         """`present` is `types_of(subject)`, which is worth having once for all faults."""

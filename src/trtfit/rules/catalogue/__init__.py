@@ -5,6 +5,7 @@ from . import (
     backward_slice,
     bool_constant,
     bool_data,
+    box_coding,
     clip_bounds,
     computed_operand,
     computed_weights,
@@ -43,6 +44,7 @@ from . import (
     resize_mode,
     scatter,
     shape_from_data,
+    shape_mismatch,
     shape_range,
     slice_axes,
     softmax_axis,
@@ -54,6 +56,8 @@ from . import (
 )
 
 MODULES = (
+    shape_mismatch,
+    quantization_form,
     uint8,
     double,
     int64,
@@ -95,8 +99,8 @@ MODULES = (
     local_function,
     nms_form,
     plugin,
+    box_coding,
     pool_form,
-    quantization_form,
     operator_form,
     attention_form,
     dynamic_shape,
