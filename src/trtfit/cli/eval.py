@@ -11,6 +11,7 @@ from ..board.console import note, say
 from ..board.errors import BadInput
 
 _THRESHOLD = 0.001
+_MOST_NAMED = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +53,13 @@ def main(args: argparse.Namespace) -> int:
         if not path.exists():
             raise BadInput(f"{path} does not exist. Check --images and --original.")
     note(f"{len(paths)} pictures; {len(categories)} classes, matched with the categories by {matched_by}.")
+    left_out = dataset.left_out(categories)
+    if left_out:
+        unused = [name for number, name in zip(*manifest.classes, strict=True) if number not in categories]
+        note(
+            f"warning: no class is called {_listed(left_out)}, so the score leaves those objects out."
+            + (f" No category is called {_listed(unused)}. Spell a pair alike to score it." if unused else "")
+        )
     scores: dict[str, Score] = {}
 
     def score(name: str, detections: Iterable[list[Detection]]) -> None:
@@ -67,7 +75,8 @@ def main(args: argparse.Namespace) -> int:
             score(f"{detect.backend} {detect.precision}", map(detect, paths))
 
     if args.json:
-        say(json.dumps({"pictures": len(paths), "scores": {name: each._asdict() for name, each in scores.items()}}))
+        points = {name: each._asdict() for name, each in scores.items()}
+        say(json.dumps({"pictures": len(paths), "scores": points, "matched_by": matched_by, "left_out": left_out}))
         return 0
     say(f"{'':18}  {'mAP':>6}  {'mAP50':>6}")
     for name, each in scores.items():
@@ -76,3 +85,8 @@ def main(args: argparse.Namespace) -> int:
     if not args.original:
         note(f"To score the original beside it, add --original with the path of {manifest.source}.")
     return 0
+
+
+def _listed(names: list[str]) -> str:
+    more = f" or {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + more

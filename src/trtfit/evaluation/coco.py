@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..board.errors import BadInput
 from ..board.spec import Classes, Detection
 from ..verify.recorded import finite
+from .categories import match
 
 MAX_BYTES = 1 << 30
 
@@ -34,34 +35,25 @@ class Dataset:
             with contextlib.redirect_stdout(io.StringIO()):
                 self._truth.createIndex()
             self.files: dict[int, str] = {image["id"]: str(image["file_name"]) for image in document["images"][:limit]}
-            self._categories = {each["id"]: str(each["name"]).casefold() for each in document["categories"]}
+            self._categories = {each["id"]: str(each["name"]) for each in document["categories"]}
+            self._annotated = {each["category_id"] for image in self.files for each in self._truth.imgToAnns[image]}
         except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
             problem = f"an entry lacks {error}" if isinstance(error, KeyError) else error
             raise BadInput(
                 f"{annotations} is not a COCO annotation file ({problem}). Give one with images, annotations and "
                 "categories, such as instances_val2017.json."
             ) from None
-        if not any(self._truth.imgToAnns[image] for image in self.files):
+        if not self._annotated:
             raise BadInput(f"{annotations} marks no object in the pictures to evaluate. Give annotated ones.")
 
     def categories_of(self, classes: Classes) -> tuple[dict[int, int], str]:
         """The category of each class id, and how that was decided."""
-        by_name = {name: number for number, name in self._categories.items()}
-        named = {
-            number: by_name[name.casefold()]
-            for number, name in zip(*classes, strict=True)
-            if name.casefold() in by_name
-        }
-        if len(named) == min(len(classes.ids), len(by_name)):
-            return named, "name"
-        if len(classes.ids) == len(by_name):
-            return dict(zip(classes.ids, sorted(self._categories), strict=True)), "order"
-        if set(self._categories) <= set(classes.ids):
-            return {number: number for number in self._categories}, "id"
-        raise BadInput(
-            f"the model's {len(classes.ids)} classes cannot be matched with the {len(by_name)} categories. Convert it "
-            "with --labels that spell the names as the annotations do."
-        )
+        return match(classes, self._categories, self._annotated)
+
+    def left_out(self, categories: Mapping[int, int]) -> list[str]:
+        """The names of the categories that have objects in the pictures, but no class."""
+        unscored = self._annotated - set(categories.values())
+        return [name for number, name in self._categories.items() if number in unscored]
 
     def score(self, detections: Mapping[int, Sequence[Detection]], categories: Mapping[int, int]) -> Score:
         from pycocotools.cocoeval import COCOeval

@@ -23,10 +23,7 @@ _AT_ONCE = 25  # an original may need a process of its own for each call
 
 def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshold: float) -> Iterator[list[Detection]]:
     assert manifest.input and manifest.selection and manifest.classes
-    hints: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in manifest.hints.items()
-    }
-    lifted = sources.read(model, Hints(**hints))
+    lifted = sources.read(model, _hints(manifest))
     if not isinstance(lifted, Lifted) or lifted.detector.classes.ids != manifest.classes.ids:
         raise BadInput(f"{model} is not the model of this bundle, which was made from {manifest.source}.")
     selection, size = manifest.selection._replace(score_threshold=threshold), lifted.original.picture_size
@@ -42,6 +39,18 @@ def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshol
             ratios = [picture.shape[1] / width, picture.shape[0] / height] * 2
             found = to_detections(case.expected, lifted.detector.input, manifest.classes, width, height)
             yield [each._replace(box=tuple(np.multiply(each.box, ratios).tolist())) for each in found]
+
+
+def _hints(manifest: Manifest) -> Hints:
+    hints: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in manifest.hints.items()
+    }
+    try:
+        if not isinstance(hints.get("head", ""), str):
+            raise TypeError("head is no name")
+        return Hints(**hints)
+    except (TypeError, BadInput) as error:
+        raise BadInput(f"the hints in manifest.json are damaged ({error}). Convert again.") from None
 
 
 def recorded(file: Path, paths: Sequence[Path]) -> list[list[Detection]]:
