@@ -33,6 +33,12 @@ def resolve(tmp_path, text, ids=(0, 1, 2), encoding="utf-8"):
         '{"no": 2, "cat": 0, "hot dog": 1}',
         '{"model_type": "detr", "id2label": {"0": "cat", "1": "hot dog", "2": "no"}}',
         '{"categories": [{"id": 1, "name": "cat"}, {"id": 5, "name": "hot dog"}, {"id": 9, "name": "no"}]}',
+        '```json\r\n["cat", "hot dog", "no"]\r\n```\r\n',
+        'Here they are:\n\n  ```JSON\n{"0": "cat", "1": "hot dog", "2": "no"}\n  ```\nGood luck!',
+        '```json ["cat", "hot dog", "no"]```',
+        "```\ncat\nhot dog\nno\n```",
+        "```text\ncat\nhot dog\nno",
+        "~~~yaml\nnames: [cat, hot dog, no]\n~~~",
         "{0: 'cat', 1: 'hot dog', 2: 'no'}",
         "path: ../pets\nnc: 3\nnames: [cat, hot dog, no]\n",
         "names:\n  0: cat\n  1: hot dog\n  2: no\n",
@@ -41,6 +47,21 @@ def resolve(tmp_path, text, ids=(0, 1, 2), encoding="utf-8"):
 )
 def test_formats(tmp_path, text):
     assert resolve(tmp_path, text) == ("cat", "hot dog", "no")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '// pets\n// of mine\n["cat", "dog", "no"]',
+        "# pets\n# of mine\nNAMES = ['cat', 'dog', 'no']",
+        'Pets\nof mine\n{"cat": 0, "dog": 1, "no": 2}',
+        "cat\n```\ndog",
+        "```\ncat\n```\n```\ndog\n```",
+    ],
+)
+def test_three_lines_that_are_no_names_are_not_taken_for_three(tmp_path, text):
+    with pytest.raises(BadInput, match="cannot be read as labels"):
+        resolve(tmp_path, text)
 
 
 def test_powershell_text(tmp_path):

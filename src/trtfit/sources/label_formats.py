@@ -17,6 +17,8 @@ _KEYS = ("names", "id2label", "categories", "labels", "classes", "class_names", 
 _LABEL_MAP = re.compile(r"^[^\S\n]*item\s*(?::\s*)?[{<\[]", re.MULTILINE | re.IGNORECASE)
 _YAML = re.compile(rf"^(?:{'|'.join(_KEYS)}) *:", re.MULTILINE)
 _JSON = re.compile(r"\s*(?:\{|\[\s*(?:[\"'{\]]|$))")
+_FENCE = re.compile(r"```+(?:[^\S\n]*[\w+-]+[^\S\n]*$|json\b)?|^[^\S\n]*~~~+[\w+ -]*$", re.MULTILINE | re.IGNORECASE)
+_QUOTED_LIST_END = re.compile(r"""["'],? ?[\]}];?$|": ?[0-9]+ ?}$""")
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;=]\s*|\s+)(\S.*)")
 
 
@@ -25,6 +27,7 @@ class Unreadable(ValueError):
 
 
 def parse(text: str) -> Names:
+    text = _unfenced(text)
     try:
         if _JSON.match(text):
             names = _from_document(_json(text))
@@ -39,6 +42,16 @@ def parse(text: str) -> Names:
     if not names:
         raise Unreadable("it holds no names")
     return names
+
+
+def _unfenced(text: str) -> str:
+    """Names copied from a README or a chat come in a Markdown code block, perhaps with words around it."""
+    parts = [text] if _JSON.match(text) else _FENCE.split(text)
+    if len(parts) > 3:
+        raise Unreadable("it has several Markdown code blocks")
+    if len(parts) == 2 and all(map(str.strip, parts)):
+        raise Unreadable("it has a Markdown code block with only one of its ends")
+    return parts[1] if len(parts) == 3 else "".join(parts)
 
 
 def is_label_map(text: str) -> bool:
@@ -136,7 +149,7 @@ def _label_map_type() -> Any:
 
 def _from_lines(text: str) -> Names:
     lines = [line.strip() for line in text.split("\n") if line.strip()]
-    if {"}", "]"} & set(lines):
+    if {"}", "]"} & set(lines) or any(map(_QUOTED_LIST_END.search, lines)):
         raise Unreadable("it ends like JSON, but has something before its first bracket")
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     # "0 person", "1 bicycle" are ids and names; "20 km/h", "30 km/h" and "1 euro", "5 euro" are names.
