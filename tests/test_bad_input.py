@@ -102,6 +102,14 @@ def test_a_bad_model_gets_one_message(name, tmp_path, capsys):
         ("channels", "grey"),
         ("size", (0, 640)),
         ("size", 640),
+        ("size", "640x640"),
+        ("size", [640.5, 640]),
+        ("mean", "0,0,0"),
+        ("antialias", "no"),
+        ("score_threshold", "0.5"),
+        ("target", 8.5),
+        ("labels", ["cat", "dog"]),
+        ("batch", 2.5),
         ("batch", (1, 8)),
         ("batch", (4, 2, 8)),
         ("max_loss", float("nan")),
@@ -110,7 +118,7 @@ def test_a_bad_model_gets_one_message(name, tmp_path, capsys):
 def test_a_senseless_option_is_refused_by_its_flag(option, value, tmp_path):
     (tmp_path / "model.onnx").write_bytes(parsed("g (float[2] x) => (float[2] y) { y = Neg(x) }").SerializeToString())
     with pytest.raises(BadInput, match="--" + option.replace("_", "-")):
-        convert(tmp_path / "model.onnx", tmp_path / "bundle", target="trt-8.5", **{option: value})
+        convert(tmp_path / "model.onnx", tmp_path / "bundle", **{"target": "trt-8.5", option: value})
 
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)

@@ -7,15 +7,16 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from support import sample
+from support import heads, sample
 
 import trtfit
 from trtfit.board import manifest as manifests
 from trtfit.board.bundle import open_bundle
 from trtfit.board.convert_command import convert_command
 from trtfit.cli import main
-from trtfit.conversion import graphs
+from trtfit.conversion import graphs, memory
 
 
 def convert(output, *flags, model=sample.MODEL):
@@ -68,6 +69,44 @@ def test_the_manifest_records_a_command_that_makes_the_same_bundle(tmp_path):
     made = open_bundle(trtfit.convert(sample.MODEL, tmp_path / "first", max_loss=5, **keywords)).manifest
     assert main(shlex.split(convert_command(made, str(tmp_path / "second")))[1:]) == 0
     assert open_bundle(tmp_path / "second").manifest == made and "--max-loss" in made.arguments
+
+
+def test_lists_and_numpys_numbers_are_taken_as_tuples_and_floats_are(tmp_path):
+    model, plain = heads.yolov8().save(tmp_path / "m.onnx"), {"target": "trt-8.5", "nms": "none"}
+    size = [heads.WIDTH, np.float64(heads.HEIGHT)]
+    odd = {"size": size, "mean": np.zeros(3), "fill": np.uint8(9), "iou_threshold": np.float32(0.3), "fit": "Corner"}
+    manifest = open_bundle(trtfit.convert(model, tmp_path / "b", batch=np.int64(1), **odd, **plain)).manifest
+    assert manifest.hints == {"size": [heads.WIDTH, heads.HEIGHT], "mean": [0, 0, 0], "fill": 9, "fit": "corner"}
+    assert manifest.selection.iou_threshold == 0.3
+
+
+def advised(message):
+    return [shlex.split(line)[1:] for line in message.splitlines() if line.startswith("  trtfit convert")]
+
+
+@pytest.mark.parametrize(
+    ("make", "count"), [(lambda: heads.yolov8(apart=True), 2), (lambda: heads.detr(reference_points=True), 3)]
+)
+def test_each_command_offered_for_an_unclear_head_runs_as_pasted(make, count, tmp_path, capsys):
+    model, output = make().save(tmp_path / "my model.onnx"), tmp_path / "my bundle"
+    assert convert(output, "--nms", "none", "--batch", 2, "--score-threshold", 0.4, model=model) == 2
+    commands = advised(capsys.readouterr().err.partition("error: ")[2])
+    assert len(commands) >= count
+    for command in commands:
+        assert main(command) == 0
+        manifest = open_bundle(output).manifest
+        assert (manifest.target, manifest.variants[0].batch.max) == ("jetpack-5.1", 2)
+        assert manifest.selection is None or manifest.selection.score_threshold == 0.4
+
+
+@pytest.mark.parametrize("head", ["yolov8", "none"])
+def test_a_batch_too_large_to_verify_is_refused_with_commands_that_fit(head, tmp_path, capsys, monkeypatch):
+    model = heads.yolov8().save(tmp_path / "m.onnx")
+    monkeypatch.setattr(memory, "free_bytes", lambda: 40 * 3 * 4 * 3 * heads.WIDTH * heads.HEIGHT)
+    assert convert(tmp_path / "b", "--batch", 256, "--nms", "none", "--head", head, model=model) == 1
+    message = capsys.readouterr().err
+    assert "verifying 256 pictures at once needs" in message and not (tmp_path / "b").exists()
+    assert [main(command) for command in advised(message)] == [0, 0]
 
 
 def test_large_weights_are_stored_once(tmp_path, monkeypatch):
@@ -145,6 +184,21 @@ def test_a_cut_off_model_is_one_message(length, tmp_path, capsys):
     [
         (lambda document: document.update(format=2), "Upgrade trtfit"),
         (lambda document: document.update(variants=[{"file": 3}]), "damaged"),
+        (lambda document: document.update(format=0), "no format 0"),
+        (lambda document: document.update(classes=None), "lacks one of"),
+        (lambda document: document["input"].update(width=0), "input.width as 0"),
+        (lambda document: document["input"].update(width=True), "input: width: expected int"),
+        (lambda document: document["input"].update(height=256), r"picture \[1, 3, 256, 128\], but"),
+        (lambda document: document["input"].update(fit="crop"), "input.fit as 'crop'"),
+        (lambda document: document["selection"].update(score_threshold=50), "score_threshold as 50"),
+        (lambda document: document["selection"].update(iou_threshold=float("nan")), "iou_threshold as nan"),
+        (lambda document: document["selection"].update(max_detections=-1), "max_detections as -1"),
+        (lambda document: document["classes"]["names"].pop(), "3 class ids and 2 names"),
+        (lambda document: document["classes"].update(ids=[1, 1, 2]), "repeated"),
+        (lambda document: document["classes"].update(ids=[1], names=["a"]), "count of classes for scores"),
+        (lambda document: document["variants"][1]["batch"].update(max=0), "does not rise"),
+        (lambda document: document["variants"][1]["outputs"].pop(), "role 'scores'"),
+        (lambda document: document["variants"][1]["inputs"][0].update(name="x"), "tensor 'x'"),
         (lambda document: document["hashes"].update({"../x": ""}), "outside the bundle"),
         (lambda document: document["hashes"].update({"nms-none.onnx": ""}), "has changed"),
     ],

@@ -30,6 +30,12 @@ def convert(tmp_path, capsys):
     return convert
 
 
+def advice(message):
+    """The flags that a refusal names, and the words of its command."""
+    flags, command = message.partition("They match with: ")[2].splitlines()
+    return flags, shlex.split(command)[1:]
+
+
 @pytest.fixture(scope="module")
 def yolov5(tmp_path_factory):
     export = heads.yolov5_by_scale()
@@ -77,20 +83,29 @@ def test_a_mismatch_names_the_flags_that_match_and_they_do(convert, yolov5, tmp_
     export, model = yolov5
     given = replace(framework.YOLOV5, **change).record(export, tmp_path)
     status, message = convert(model, given)
-    assert status == 1 and message.strip().endswith(f"They match with: {flags}")
-    assert convert(model, given, *shlex.split(flags))[0] == 0
+    assert status == 1 and advice(message)[0] == flags
+    assert main(advice(message)[1]) == 0
+    manifest = open_bundle(tmp_path / "out").manifest
+    assert (manifest.target, manifest.nms) == ("trt-8.5", "none") and "--expect" in manifest.arguments
+
+
+def test_a_mean_on_pytorchs_scale_is_not_advised_beside_a_std_on_the_other(convert, yolov5, tmp_path):
+    export, model = yolov5
+    given = replace(framework.YOLOV5, mean=(127.5,) * 3, std=(127.5,) * 3).record(export, tmp_path)
+    flags, command = advice(convert(model, given, "--mean", 0.5, "--std", 0.2)[1])
+    assert flags == "--std 127.5" and main(command) == 0
 
 
 def test_it_names_a_head_that_the_graph_leaves_open(convert, tmp_path):
     export = heads.anchor_free_table()
     status, message = convert(export.save(tmp_path / "m.onnx"), framework.YOLOV8.record(export, tmp_path))
-    assert status == 1 and message.strip().endswith("They match with: --head yolov8")
+    assert status == 1 and advice(message)[0] == "--head yolov8" and main(advice(message)[1]) == 0
 
 
 def test_it_finds_a_scaling_that_is_inside_the_weights(convert, tmp_path):
     export = heads.yolov5(gain=1 / 255)
     given = replace(framework.YOLOV5, std=(1, 1, 1)).record(export, tmp_path)
-    assert convert(export.save(tmp_path / "m.onnx"), given)[1].strip().endswith("--std 1")
+    assert advice(convert(export.save(tmp_path / "m.onnx"), given)[1])[0] == "--std 1"
 
 
 def rewritten(given, change):
@@ -188,5 +203,5 @@ def test_yolov5ns_own_detections_tell_rgb_from_bgr(convert, shared, tmp_path):
     (tmp_path / "expected.jsonl").write_text(json.dumps({"image": "probe.png", "detections": found}))
     given = {"images": folder, "expect": tmp_path / "expected.jsonl"}
     status, message = convert(folder / "yolov5n.onnx", given, "--channels", "bgr")
-    assert status == 1 and message.strip().endswith("They match with: --channels rgb")
+    assert status == 1 and advice(message)[0] == "--channels rgb" and "bgr" not in advice(message)[1]
     assert "[proved] the network takes RGB, as pixel / 255" in convert(folder / "yolov5n.onnx", given)[1]

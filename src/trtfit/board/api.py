@@ -55,7 +55,7 @@ def load(
 def open_detector_bundle(folder: PathLike) -> Bundle:
     """For the commands that work on pictures."""
     bundle = open_bundle(folder)
-    if bundle.manifest.input is None:
+    if bundle.manifest.selection is None:
         raise Refused(
             "{} is no known detector, so its outputs cannot be read as boxes. From Python, "
             "`trtfit.load(bundle)(tensors)` gives them raw.".format(bundle.manifest.source)

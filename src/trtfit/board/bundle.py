@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple, Union
 
 from . import manifest as manifests
 from .errors import BadInput
 from .files import as_path
 from .manifest import Manifest
+from .manifest_limits import first_fault
 
 MANIFEST = "manifest.json"
 MODEL = "model.onnx"
@@ -49,10 +50,9 @@ def open_bundle(folder: PathLike) -> Bundle:
     if path.stat().st_size > MAX_MANIFEST_BYTES:
         raise BadInput("{} is over 16 MB, so trtfit did not write it. Convert again.".format(path))
     manifest = manifests.loads(path.read_bytes())
-    outside = [name for name in map(PurePosixPath, manifest.hashes) if name.is_absolute() or ".." in name.parts]
-    if outside or not manifest.variants:
-        problem = "names a file outside the bundle, {}".format(outside[0]) if outside else "lists no graph"
-        raise BadInput("{} {}. Convert again.".format(path, problem))
+    fault = first_fault(manifest)
+    if fault:
+        raise BadInput("{} {}. Copy the bundle again, or convert again.".format(path, fault))
     return Bundle(path.parent, manifest)
 
 

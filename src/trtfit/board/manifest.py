@@ -1,5 +1,6 @@
 """`manifest.json`: users store it, so fields are only ever added, each with a default."""
 
+import hashlib
 import json
 from typing import Any, Dict, NamedTuple, Optional, Tuple, Union
 
@@ -93,15 +94,24 @@ class Manifest(NamedTuple):
     trtfit: str = ""
     source_path: Optional[str] = None  # the model, as the user named it
     arguments: Optional[Tuple[str, ...]] = None  # the other words given to `convert`, but for -o; None if unrecorded
+    digest: Optional[str] = None  # of all other fields, by which `convert` sees that someone has edited them
 
 
 def dumps(manifest: Manifest) -> str:
     return json.dumps(dict(format=FORMAT, **_plain(manifest)), indent=1) + "\n"
 
 
+def digest(data: bytes) -> str:
+    """Of a manifest's text, whatever its spacing and order."""
+    document = dict(json.loads(data), digest=None)
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
 def loads(data: bytes) -> Manifest:
     try:
         document = json.loads(data)
+        if _expect(int, document["format"]) < 1:
+            raise ValueError("there is no format {}".format(document["format"]))
         if document["format"] > FORMAT:
             raise BadInput(
                 "this bundle has format {}, and this trtfit reads up to {}. Upgrade trtfit, or use the bundle's own "
@@ -138,11 +148,20 @@ def _typed(kind: Any, value: Any) -> Any:
         return {key: _typed(arguments[1], item) for key, item in _expect(dict, value).items()}
     if hasattr(kind, "_fields"):
         fields = kind.__annotations__
-        return kind(**{key: _typed(fields[key], item) for key, item in _expect(dict, value).items() if key in fields})
-    return float(value) if kind is float and isinstance(value, int) else _expect(kind, value)
+        return kind(
+            **{key: _field(key, fields[key], item) for key, item in _expect(dict, value).items() if key in fields}
+        )
+    return float(value) if kind is float and type(value) is int else _expect(kind, value)
+
+
+def _field(name: str, kind: Any, value: Any) -> Any:
+    try:
+        return _typed(kind, value)
+    except TypeError as error:
+        raise TypeError("{}: {}".format(name, error)) from None
 
 
 def _expect(kind: type, value: Any) -> Any:
-    if not isinstance(value, kind):
+    if type(value) is not kind:  # to `isinstance`, true is a number
         raise TypeError("expected {}, found {}".format(kind.__name__, type(value).__name__))
     return value

@@ -5,6 +5,8 @@ from typing import NamedTuple, Optional, Tuple
 Triple = Tuple[float, float, float]
 CHANNELS = ("rgb", "bgr")
 FITS = ("stretch", "letterbox", "corner")
+INTERPOLATIONS = ("bilinear", "nearest", "bicubic")
+SAMPLINGS = ("half_pixel", "asymmetric", "align_corners")
 
 
 class InputSpec(NamedTuple):

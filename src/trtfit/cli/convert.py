@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..board.bundle import open_bundle
 from ..board.commands import arguments
+from ..board.commands.signals import ending_tidily
 from ..board.manifest import NMS_FORMS
 from ..board.spec import CHANNELS, FITS
 from .summary import print_summary
@@ -74,6 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--every-class", dest="best_class_only", action="store_const", const=False, help="report all of its classes")
 
 
+@ending_tidily()
 def main(args: argparse.Namespace) -> int:
     from ..conversion import convert
 

@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from ..board.commands.signals import ending_tidily
 from ..board.console import note, say
 
 _SAMPLE = Path(__file__).parents[1] / "sample"
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", help=f"default: this machine's, else {_TARGET_WITHOUT_GPU}")
 
 
+@ending_tidily()
 def main(args: argparse.Namespace) -> int:
     import numpy as np
 

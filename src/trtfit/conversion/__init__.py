@@ -1,20 +1,25 @@
 """`convert`: read, lower, verify, and only then write a bundle."""
 
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from .. import consumers, sources
 from ..board.building.plan import warn_for_board
 from ..board.bundle import MODEL, PathLike
 from ..board.console import note
 from ..board.convert_command import as_flags
+from ..board.errors import BadInput
+from ..board.pictures import note_skipped
 from ..packing.contents import seal
-from ..packing.folder import check_output, staged
+from ..packing.folder import prepare_output, staged
 from ..sources.hints import Hints
 from ..sources.lifted import Lifted, Undecided, Unknown
 from ..targets.default import choose
 from ..verify.expected import Expectation, read_expectation
 from .detector_bundle import write_detector
 from .expecting import refuse_with_head
+from .keywords import tidied
 from .options import Options, batch_range
 from .precision import check_request
 from .probing import try_bundle
@@ -56,37 +61,15 @@ def convert(
     nothing is written.
     """
     keywords = dict(locals())
-    given = {name: keywords[name] for name, usual in _DEFAULTS.items() if keywords[name] is not usual}
-    chosen_target = choose(target, board)
-    sizes = None if batch is None else batch_range(batch)
-    program = None if consumer is None else consumers.find(consumer)
-    if program:
-        program.check(chosen_target)
-    other_half = None if weights is None else str(weights)
-    hints = Hints(size, other_half, head, channels, mean, std, fit, fill, best_class_only, antialias, class_agnostic)
-    options = Options(
-        model=Path(model),
-        target=chosen_target,
-        hints=hints.in_pixels(),
-        consumer=program,
-        nms=nms,
-        images=None if images is None else Path(images),
-        labels=None if labels is None else Path(labels),
-        batch=program.batch(sizes) if program else sizes,
-        precision=precision or (program.precision if program else "fp32"),
-        max_loss=max_loss,
-        score_threshold=score_threshold,
-        iou_threshold=iou_threshold,
-        expect=None if expect is None else Path(expect),
-        output=Path(output),
-        arguments=tuple(as_flags(given)),
-    )
-    check_output(Path(output), options.inputs)
+    options = _options(tidied({name: value for name, value in keywords.items() if value is not _DEFAULTS.get(name)}))
+    prepare_output(options.output, options.inputs)
+    if options.images:
+        note_skipped(options.images)
     check_request(options)
     expectation = read_expectation(options.expect, options.images) if options.expect and options.images else None
     note(f"Reading {model}")
     source = _read(options, expectation)
-    with staged(Path(output)) as folder:
+    with staged(options.output) as folder:
         if isinstance(source, Lifted):
             manifest = write_detector(folder, folder.parent, source, options, expectation)
         else:
@@ -99,10 +82,40 @@ def convert(
             warning = warn_for_board(manifest, (folder / MODEL).stat().st_size, options.target.board)
             if warning:
                 note(f"warning: {warning}")
-    return Path(output)
+    return options.output
 
 
 _DEFAULTS: dict[str, object] = convert.__kwdefaults__ or {}
+
+
+def _options(given: dict[str, Any]) -> Options:
+    if not {"model", "output"} <= set(given):
+        raise BadInput("convert needs the paths of a model and of the folder to write.")
+    model, output = Path(given.pop("model")), Path(given.pop("output"))
+    target = choose(given.get("target"), given.get("board"))
+    batch = batch_range(given["batch"]) if "batch" in given else None
+    program = consumers.find(given["consumer"]) if "consumer" in given else None
+    if program:
+        program.check(target)
+    hints = Hints(**{field.name: given.get(field.name) for field in fields(Hints)})
+    paths = {name: Path(given[name]) for name in ("images", "labels", "expect") if name in given}
+    return Options(
+        model=model,
+        output=output,
+        arguments=tuple(as_flags(given)),
+        target=target,
+        hints=hints.in_pixels(),
+        consumer=program,
+        nms=given.get("nms"),
+        images=paths.get("images"),
+        labels=paths.get("labels"),
+        expect=paths.get("expect"),
+        batch=program.batch(batch) if program else batch,
+        precision=given.get("precision") or (program.precision if program else "fp32"),
+        max_loss=given.get("max_loss", _DEFAULTS["max_loss"]),
+        score_threshold=given.get("score_threshold"),
+        iou_threshold=given.get("iou_threshold"),
+    )
 
 
 def _read(options: Options, expectation: Expectation | None) -> Lifted | Unknown:
@@ -111,7 +124,9 @@ def _read(options: Options, expectation: Expectation | None) -> Lifted | Unknown
         source = sources.read(options.model, options.hints)
     except Undecided as error:
         if expectation is None:
-            raise
+            raise Undecided(
+                f"{error}\nThe commands are:{options.head_commands([*error.heads, 'none'])}", error.heads
+            ) from None
         raise refuse_with_head("its outputs fit several families", error.heads, expectation, options) from None
     if expectation and isinstance(source, Unknown):
         raise refuse_with_head(source.reason, source.heads, expectation, options)

@@ -32,6 +32,7 @@ from .checking import verify_graphs
 from .consumer_graphs import choose_form, consumer_graphs
 from .expecting import Confirmed, confirm
 from .graphs import Graph, runtime_graphs, store
+from .memory import check_batch
 from .options import Options
 from .precision import Networks, guard_overflow, lower_precision
 from .probing import choose_probe, weaknesses
@@ -60,6 +61,8 @@ def write_detector(
     repairs += guard_overflow(networks, detector, list(pictures.values()))
     task = Task(target, detector.selection, batch, box_count(networks[batch]), len(detector.classes.ids))
     form = choose_form(consumer, task, options.nms) if consumer else nms.choose(task, options.nms)
+    compared = min(nms.candidates(form, task) or 0, task.rows * task.classes) if form == "plain" else 0
+    check_batch(detector.trunk, batch, options, compared)
 
     def graphs_of(networks: Networks, precision: str | None) -> list[Graph]:
         if consumer is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from .. import sources
 from ..board.console import note
+from ..board.convert_command import as_flags
 from ..board.errors import Refused, TrtfitError
 from ..board.manifest import Claim
 from ..board.matching import Candidates
@@ -91,7 +92,7 @@ def confirm(lifted: Lifted, expectation: Expectation, selection: Selection, opti
     if problem is not None:
         note("They differ. Trying the other usual conventions")
         flags = _flags_for(trial, own, selection) or _with_another_head(lifted.other_heads, expectation, options)
-        raise _refusal(f"the detections are not those in {expectation.file}: {problem}", flags)
+        raise _refusal(f"the detections are not those in {expectation.file}: {problem}", flags, options)
     choices = _other_choices(own) if own else {}
     topics = frozenset(topic for topic, others in choices.items() if not any(map(trial.fits, others)))
     return Confirmed(_claim(expectation.file.name, expectation.pictures), topics)
@@ -101,15 +102,27 @@ def refuse_with_head(reason: str, heads: Sequence[str], expectation: Expectation
     """For a model that was not read as a detector, though it could be with one of these heads."""
     flags = _with_another_head(heads, expectation, options)
     return _refusal(
-        f"--expect needs a detector, and {options.model.name} was not read as one: {reason}", flags, bool(heads)
+        f"--expect needs a detector, and {options.model.name} was not read as one: {reason}",
+        flags,
+        options,
+        bool(heads),
     )
 
 
-def _refusal(problem: str, flags: list[str] | None, searched: bool = True) -> Refused:
-    way_out = (
-        f"They match with: {' '.join(flags)}" if flags else _NOTHING_FITS + "." if searched else "Leave --expect out."
-    )
+def _refusal(problem: str, flags: list[str] | None, options: Options, searched: bool = True) -> Refused:
+    way_out = _NOTHING_FITS + "." if searched else "Leave --expect out."
+    if flags:
+        way_out = f"They match with: {' '.join(flags)}\n  {_command(flags, options)}"
     return Refused(f"{problem.rstrip('.')}. No bundle was written.\n{way_out}")
+
+
+def _command(flags: list[str], options: Options) -> str:
+    words = " ".join(flags).split()
+    if {"--mean", "--std"} & set(words):  # the other one may have been typed on PyTorch's scale, and both must agree
+        words = as_flags({"mean": options.hints.mean, "std": options.hints.std}) + words
+    if "--head" in words:
+        return options.command_for_head(words[words.index("--head") + 1], *words)
+    return options.command(*words)
 
 
 def _with_another_head(heads: Sequence[str], expectation: Expectation, options: Options) -> list[str] | None:

@@ -13,11 +13,10 @@ from ..sources.hints import Hints
 from ..targets import Target
 
 
-def batch_range(given: int | Sequence[int]) -> Batch:
-    sizes = tuple(given) if isinstance(given, Sequence) else (given,) * 3
-    if len(sizes) != 3 or not 1 <= sizes[0] <= sizes[1] <= sizes[2] <= MAX_BATCH:
+def batch_range(sizes: Sequence[int]) -> Batch:
+    if not 1 <= sizes[0] <= sizes[1] <= sizes[2] <= MAX_BATCH:
         raise BadInput(f"--batch takes N or MIN:OPT:MAX, in rising order and from 1 to {MAX_BATCH}.")
-    return Batch(*map(int, sizes))
+    return Batch(*sizes)
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,36 @@ class Options:
     def command(self, *flags: str, without: Sequence[str] = ()) -> str:
         """The user's own command, with these flags changed."""
         return command_line(str(self.model), str(self.output), [*self.arguments, *flags], without)
+
+    def head_commands(self, heads: Sequence[str]) -> str:
+        """An indented line for each, after a line break."""
+        return "".join(f"\n  {self.command_for_head(head)}" for head in heads)
+
+    def command_for_head(self, head: str, *flags: str) -> str:
+        """Without the user's flags that this head would refuse."""
+        from ..sources.heads.choice import FAMILIES  # a reader is imported only for its own kind of file
+
+        family = next((family for family in FAMILIES if family.name == head), None)
+        if family is None:
+            return self.command("--head", head, *flags, without=[*self.detector_flags, "--expect"])
+        needs_nms = family.conventions.iou_threshold is not None
+        return self.command(
+            "--head", head, *flags, without=() if needs_nms else ("--iou-threshold", "--class-agnostic")
+        )
+
+    @property
+    def detector_flags(self) -> list[str]:
+        """Those given that a model with raw outputs has no use for."""
+        in_graph = self.precision == "int8" or (self.precision == "fp16" and self.target.tensorrt.strongly_typed)
+        given = {
+            "--for": self.consumer,
+            "--nms": None if self.nms == "none" else self.nms,
+            "--labels": self.labels,
+            "--score-threshold": self.score_threshold,
+            "--iou-threshold": self.iou_threshold,
+            "--precision": in_graph or None,
+        }
+        return [flag for flag, value in given.items() if value is not None]
 
     @property
     def inputs(self) -> list[Path]:

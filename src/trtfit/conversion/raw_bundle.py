@@ -2,23 +2,34 @@
 
 from pathlib import Path
 
+import onnx_ir as ir
+
 from .. import generic
 from ..board.bundle import MODEL, PROBE
 from ..board.console import note
 from ..board.errors import BadInput
 from ..board.manifest import Batch, Claim, Manifest
 from ..board.probe import dump_tensor_probe
+from ..graph.fold import fold
+from ..graph.inlining import inlined
 from ..graph.saving import save
 from ..packing.contents import variant_of
 from ..packing.report import write_report
+from ..rules import sizing
 from ..sources.lifted import Unknown
+from ..verify.pictures import MAX_PICTURES, tried_size
+from .memory import check_batch
 from .options import Options
 
 
 def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
     _refuse_detector_options(source, options)
     target = options.target
-    note(f"No known detector: {source.reason}. Repairing it for {target}, with its own inputs and outputs")
+    note(
+        f"No known detector: {source.reason}. Repairing it for {target}, with its own inputs and outputs"
+        + _as_detector(source, options)
+    )
+    _check_memory(source.model, options)
     model, repairs, claims, probe = generic.fit(
         source.model, target, options.hints.size, options.batch, options.images, source.confirm
     )
@@ -35,18 +46,24 @@ def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
 
 
 def _refuse_detector_options(source: Unknown, options: Options) -> None:
-    in_graph = options.precision == "int8" or (options.precision == "fp16" and options.target.tensorrt.strongly_typed)
-    given = {
-        "--for": options.consumer,
-        "--nms": None if options.nms == "none" else options.nms,
-        "--labels": options.labels,
-        "--score-threshold": options.score_threshold,
-        "--iou-threshold": options.iou_threshold,
-        f"--precision {options.precision}": in_graph or None,
-    }
-    for flag, value in given.items():
-        if value is not None:
-            raise BadInput(
-                f"{flag} needs a detector that trtfit knows, and {options.model.name} is none: {source.reason}. Leave "
-                "it out to convert the model with its raw outputs."
-            )
+    flags = options.detector_flags
+    if flags:
+        flag = f"--precision {options.precision}" if flags[0] == "--precision" else flags[0]
+        raise BadInput(
+            f"{flag} needs a detector that trtfit knows, and {options.model.name} is none: {source.reason}. Leave "
+            f"it out to convert the model with its raw outputs:\n  {options.command(without=flags)}"
+            + _as_detector(source, options)
+        )
+
+
+def _as_detector(source: Unknown, options: Options) -> str:
+    return f"\nTo read it as a detector:{options.head_commands(source.heads)}" if source.heads else ""
+
+
+def _check_memory(model: ir.Model, options: Options) -> None:
+    """Only for a large batch, as it costs one more folding."""
+    batch = options.batch or Batch()
+    if tried_size(batch) > MAX_PICTURES:
+        shapes = sizing.input_shapes(model, options.hints.size)
+        if all(shape[:1] == (1,) for shape in shapes.values()):  # else it has its batch, or can take none
+            check_batch(fold(inlined(model), shapes), batch, options)

@@ -42,5 +42,6 @@ def seal(folder: Path, manifest: Manifest) -> Manifest:
     write_pyz(folder / "trtfit.pyz")
     hashes = {path.relative_to(folder).as_posix(): sha256(path) for path in sorted(folder.rglob("*")) if path.is_file()}
     manifest = manifest._replace(hashes=hashes, trtfit=__version__)
+    manifest = manifest._replace(digest=manifests.digest(manifests.dumps(manifest).encode()))
     (folder / MANIFEST).write_text(manifests.dumps(manifest), encoding="utf-8")
     return manifest

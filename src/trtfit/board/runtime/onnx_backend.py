@@ -1,6 +1,6 @@
 """Runs a bundle's plugin-free graph with ONNX Runtime, for machines without a GPU."""
 
-from typing import Optional, Tuple
+from typing import Any, Optional, Tuple
 
 from ..bundle import Bundle
 from ..errors import BadInput, Refused
@@ -25,6 +25,7 @@ def open_network(bundle: Bundle, precision: Optional[str]) -> Tuple[Network, Var
         session = onnxruntime.InferenceSession(as_unicode(str(path)), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
         raise Refused("ONNX Runtime cannot load {}: {}. Upgrade onnxruntime.".format(path, error)) from None
+    _check_tensors(session, variant)
     names = [output.name for output in session.get_outputs()]
 
     def network(inputs: Tensors) -> Tensors:
@@ -32,6 +33,18 @@ def open_network(bundle: Bundle, precision: Optional[str]) -> Tuple[Network, Var
         return {name: inputs.get(name, data) for name, data in zip(names, session.run(names, inputs))}
 
     return network, variant
+
+
+def _check_tensors(session: Any, variant: Variant) -> None:
+    for listed, real in ((variant.inputs, session.get_inputs()), (variant.outputs, session.get_outputs())):
+        shapes = {tensor.name: tensor.shape for tensor in real}
+        for tensor in listed:
+            sizes = zip(shapes.get(tensor.name, ()), tensor.shape)
+            if tensor.name not in shapes or any(isinstance(own, int) and 0 <= size != own for own, size in sizes):
+                raise BadInput(
+                    "manifest.json lists the tensor {!r} {}, which {} does not have. Copy the bundle again, or convert "
+                    "again.".format(tensor.name, list(tensor.shape), variant.file)
+                )
 
 
 def _variant(manifest: Manifest, precision: Optional[str]) -> Variant:
