@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import BadInput
 from ..manifest import Variant
-from ..pictures import MAX_PIXELS, from_pillow
+from ..pictures import MAX_PIXELS
 from ..spec import Detection
 from .frames import snapshot
 from .pipeline import Network, Pipeline, Tensors
@@ -49,7 +49,6 @@ class LoadedDetector(_Loaded):
         self._owed: dict = {}  # by pipeline, the list in which a stream expects that pipeline's running batch
 
     def __call__(self, picture: Any) -> List[Detection]:
-        picture = _decoded(picture)
         with self._lock:
             pipeline = self._idle(self._pipeline)
             pipeline.start((picture,))
@@ -173,16 +172,12 @@ def _open(part: Any) -> Any:
     return part
 
 
-def _decoded(picture: Any) -> Any:
-    return from_pillow(picture) if hasattr(picture, "getbands") else picture
-
-
 def _groups(pictures: Iterable[Any], size: int, keep: bool = False) -> Iterator[List[Any]]:
     _check_several(pictures)
     group: List[Any] = []
     try:
         for picture in pictures:
-            group.append(_decoded(snapshot(picture) if keep else picture))
+            group.append(snapshot(picture) if keep else picture)
             if len(group) == size:
                 yield group
                 group = []
