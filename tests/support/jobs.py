@@ -24,7 +24,8 @@ def unpack(packed):
 
 
 def piece(data):
-    return base64.b64encode(zlib.compress(data, 1)).decode()
+    """Only zeros are worth the time to compress."""
+    return base64.b64encode(zlib.compress(data, int(2 * data.count(0) > len(data)))).decode()
 
 
 def model_bytes(job):
