@@ -6,7 +6,6 @@ import hashlib
 import os
 import pickle
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,11 +55,24 @@ def _digest(*paths):
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
+class _Pickler(pickle.Pickler):
+    """A graph is linked too deeply to pickle. A head needs only the types and shapes of the values that it holds."""
+
+    def reducer_override(self, thing):
+        if isinstance(thing, ir.Model):
+            return ir.from_proto, (ir.to_proto(thing),)
+        if isinstance(thing, ir.Value):
+            return ir.val, (thing.name, thing.dtype, thing.shape and list(thing.shape))
+        return NotImplemented
+
+
 def _cached(folder, key, make):
     path = folder / hashlib.sha256(repr((key, onnx.__version__)).encode()).hexdigest()[:24]
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(make()))
+        made, draft = make(), path.with_suffix(f".{os.getpid()}")
+        with draft.open("wb") as file:
+            _Pickler(file).dump(made)
         draft.replace(path)
     return pickle.loads(path.read_bytes())
 
@@ -166,19 +178,13 @@ def _read(path, settings):
 
     def make():
         try:
-            source = emitted_graphs.read(path)
+            return emitted_graphs.read(path)
         except trtfit.TrtfitError as error:
             return str(error)
-        if isinstance(source, ir.Model):
-            return None, ir.to_proto(source)
-        return replace(source, trunk=None), ir.to_proto(source.trunk)
 
     readers = _digest(PACKAGE / "sources", PACKAGE / "graph", PACKAGE / "detector.py", PACKAGE / "board" / "spec.py")
-    known = _cached(settings.cache, ("read", _stamps([path]), readers), make)
-    if isinstance(known, str):
-        return _left_out(path, known)
-    detector, proto = known
-    return replace(detector, trunk=ir.from_proto(proto)) if detector else ir.from_proto(proto)
+    known = _cached(settings.cache, ("source", _stamps([path]), readers), make)
+    return _left_out(path, known) if isinstance(known, str) else known
 
 
 def _left_out(what, reason):
