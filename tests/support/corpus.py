@@ -21,6 +21,8 @@ from trtfit.graph.evaluate import CannotRun, Session
 
 PACKAGE = Path(trtfit.__file__).parent
 _NO_LIMIT = 1 << 30
+_EMITTED = ("families", "whole", "sample")
+_CHECKING = ("rules", "graph", "targets", "board/operators.py", "board/parser_messages.py")
 
 
 class Entry(NamedTuple):
@@ -82,9 +84,10 @@ def _stamps(source):
 
 
 def entries(part, settings):
-    """By target. They are made anew once any of trtfit's source has changed."""
+    """By target. They are made anew once the source that they depend on has changed."""
     helpers = (Path(__file__).with_name(f"{name}.py") for name in _HELPERS)
-    key = (part.group, _stamps(part.source), settings.targets, settings.trtcheck, _digest(PACKAGE, *helpers))
+    source = [PACKAGE] if part.group in _EMITTED else [PACKAGE / name for name in _CHECKING]
+    key = (part.group, _stamps(part.source), settings.targets, settings.trtcheck, _digest(*source, *helpers))
 
     def make():
         made = {name: [] for name in settings.targets}

@@ -35,7 +35,7 @@ def _serve(pipe, make_judge, court, timings, parse_seconds):
         judge = make_judge(court.get("parser"), timings)
         twin = Twin(judge, parse_seconds)
         known_good = court.get("known_good", [])
-        if not all(twin.parse(job) == {"parses": True} for job in known_good):
+        if court.get("no_fork") or not all(twin.parse(job) == {"parses": True} for job in known_good):
             twin = None  # CUDA does not follow a fork, so a TensorRT that parses with it has to do so here
             for facts in (judge.parse(job)[1] for job in known_good):
                 if facts != {"parses": True}:
@@ -247,6 +247,7 @@ def main():
     parser.add_argument("--timings", help="a timing cache for ordinary builds to start from")
     parser.add_argument("--target", action="append", help="judge this one, not all that were packed")
     parser.add_argument("--timed", action="store_true", help="make no hasty builds, which take the first tactic")
+    parser.add_argument("--no-fork", action="store_true", help="parse in the worker itself, to confirm a crash")
     args = parser.parse_args()
     if args.timings and not os.path.isfile(args.timings):
         parser.error(f"{args.timings} is no file")
@@ -257,7 +258,8 @@ def main():
     sessions, threads = {}, []
     for target in args.target or courts:
         path, left = os.path.join(args.records, target + ".json"), args.seconds - (time.time() - began)
-        sessions[path] = Session(courts[target], left, args.timings, _outcomes(path), hasty=not args.timed)
+        court = dict(courts[target], no_fork=args.no_fork)
+        sessions[path] = Session(court, left, args.timings, _outcomes(path), hasty=not args.timed)
         threads += sessions[path].start(args.workers)
     for thread in threads:
         while True:
