@@ -33,7 +33,7 @@ FLAGS = {
     "run": "--backend --precision --threshold --json --draw --frames",
     "bench": "--backend --precision --threshold --size --seconds --json",
     "targets": "",
-    "explain": "",
+    "explain": "--json",
     "doctor": "",
 }
 

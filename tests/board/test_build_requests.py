@@ -8,6 +8,7 @@ import pytest
 from support.build_rig import DESKTOP, NANO, ORIN, XAVIER, Rig, fault, variant, with_plugin
 
 from trtfit.board.bundle import sha256
+from trtfit.board.manifest import Tensor
 
 ENSURE = (
     "import json, sys; from trtfit.board import building, bundle; "
@@ -270,6 +271,13 @@ def test_a_consumer_finds_its_engine_and_run_keeps_its_own(rig):
     place.unlink()
     assert built(rig) == place and place.exists() and len(rig.builds()) == 1
     assert ensured(rig)[1] == "none"
+
+
+@pytest.mark.parametrize("shape", [(252, 4), (1, 252, 4)])
+def test_outputs_that_detectnet_would_misread_are_named(rig, shape):
+    first, *others = for_consumer("jetson-inference", "model.onnx.{tensorrt}.engine")
+    rig.write_bundle((first._replace(outputs=(Tensor("boxes", "boxes", "float32", shape),)), *others))
+    assert ("lack a batch axis" in rig.build().stderr) == (len(shape) == 2)
     assert rig.build("--batch", "2").returncode == 1
 
 

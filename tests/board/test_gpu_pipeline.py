@@ -113,6 +113,15 @@ def test_a_stream_may_refill_one_buffer(load, own_buffer, batch):
     assert_right(list(detector.stream(camera())), frames)
 
 
+def test_a_camera_may_fill_a_bgrx_buffer(load):
+    detector, frames = load(), pictures(1, (7, 9))
+    buffer = detector.frame_buffer(9, 7, 4)
+    buffer[..., :3], buffer[..., 3] = frames[0][..., ::-1], 255
+    assert_right([detector(buffer[..., 2::-1])], frames)
+    with pytest.raises(BadInput, match="1, 3 or 4 channels"):
+        detector.frame_buffer(9, 7, 2)
+
+
 def test_calls_and_other_streams_may_cut_into_a_stream(load):
     detector, frames = load(), pictures(5)
     found = [(a, b, detector(frames[0])) for a, b in zip(detector.stream(frames), detector.stream(frames[::-1]))]

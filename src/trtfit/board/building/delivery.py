@@ -37,6 +37,8 @@ def deliver(bundle: Bundle, variant: Variant, engine: Path, place: Path) -> List
         with store.locked(engine):
             checksum = bundle.manifest.hashes[MODEL] + "\n"
             store.write_atomically(bundle.folder / (MODEL + ".sha256sum"), checksum.encode())
+        if any(len(tensor.shape) == 2 for tensor in variant.outputs):  # as in older bundles for TensorRT 10
+            lines.append("detectNet would misread these outputs, which lack a batch axis. Convert again.")
         if re.search(r"[^\w@%+=:,./-]", str(bundle.folder.resolve())):
             lines.append(
                 "detectNet hands the model's path to a shell unquoted, and would build again. Move the bundle to a "

@@ -1,11 +1,9 @@
 """`trtfit build`."""
 
 import argparse
-import signal
-import sys
 import zipimport
 from pathlib import Path
-from typing import Any, Optional
+from typing import Optional
 
 from ..building import build
 from ..building.delivery import export
@@ -13,6 +11,7 @@ from ..console import say
 from ..errors import BadInput
 from ..manifest import NMS_FORMS
 from . import arguments
+from .signals import ending_tidily
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,12 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="also copy the engine to this file")
 
 
+@ending_tidily()  # so that the child is stopped and its files are cleared
 def main(args: argparse.Namespace) -> int:
     if args.output is not None:
         _check_output(args.output, Path(args.bundle))
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a dropped session must not end the build
-            signal.signal(number, _leave)
     engine = build(
         args.bundle,
         precision=args.precision,
@@ -67,7 +64,3 @@ def _check_output(output: Path, source: Path) -> None:
     inside = source.resolve() in (output.resolve(), output.resolve().parent)
     if output.exists() and (not output.is_file() or (inside and output.suffix not in (".engine", ".plan", ".trt"))):
         raise BadInput("{} is no engine, and would be lost. Choose another name for -o.".format(output))
-
-
-def _leave(number: int, frame: Any) -> None:
-    sys.exit(128 + number)  # as an exception, so that the child is stopped and its files are cleared

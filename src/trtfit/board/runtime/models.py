@@ -90,12 +90,14 @@ class LoadedDetector(_Loaded):
         for earlier in running:
             yield from self._collect(*earlier)
 
-    def frame_buffer(self, width: int, height: int) -> np.ndarray:
-        """A new uint8 array [height, width, 3] that the GPU reads in place. Fill it, and pass it or a view of it."""
+    def frame_buffer(self, width: int, height: int, channels: int = 3) -> np.ndarray:
+        """A new uint8 array [height, width, channels] that the GPU reads in place. Fill it, and pass it or a view."""
+        if channels not in (1, 3, 4):
+            raise BadInput("a frame buffer has 1, 3 or 4 channels, not {!r}.".format(channels))
         whole = all(isinstance(side, numbers.Real) and side % 1 == 0 for side in (width, height))  # OpenCV's are floats
         if not whole or width < 1 or height < 1 or width * height > MAX_PIXELS:
             raise BadInput("a frame buffer holds from 1 to 80 million pixels, not {!r}x{!r}.".format(width, height))
-        return _open(self._pipeline).frame_buffer(int(width), int(height))
+        return _open(self._pipeline).frame_buffer(int(width), int(height), int(channels))
 
     def close(self) -> None:
         with self._lock:
