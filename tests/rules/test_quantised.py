@@ -3,10 +3,13 @@
 import numpy as np
 import onnx_ir as ir
 import pytest
+from support import heads
 from support.rtx import build_with_rtx
 from support.small_graphs import assert_repaired, parse
 
+import trtfit
 from trtfit import Refused, rules, targets
+from trtfit.board.bundle import open_bundle
 from trtfit.graph.fold import fold
 
 
@@ -63,3 +66,19 @@ def test_a_quantised_input_is_taken_as_float():
 def test_the_real_tensorrt_rtx_builds_the_repair(tmp_path):
     ir.save(assert_repaired(convolution(), target="rtx")[0], tmp_path / "model.onnx")
     assert build_with_rtx(tmp_path / "model.onnx")
+
+
+def test_a_raw_bundle_that_keeps_its_quantisers_is_built_in_int8(tmp_path):
+    ir.save(convolution(), tmp_path / "model.onnx")
+    manifest = open_bundle(trtfit.convert(tmp_path / "model.onnx", tmp_path / "out", target="trt-8.2")).manifest
+    assert manifest.precision == manifest.variants[0].precision == "int8"
+
+
+def test_so_is_a_detectors(tmp_path):
+    def rounded(net, picture):
+        scale, zero = np.array(1 / 127, np.float32), np.array(0, np.int8)
+        return net.op("DequantizeLinear", net.op("QuantizeLinear", picture, scale, zero), scale, zero)
+
+    model = heads.yolov8(front=rounded).save(tmp_path / "model.onnx")
+    manifest = open_bundle(trtfit.convert(model, tmp_path / "out", target="trt-8.2")).manifest
+    assert manifest.selection and {manifest.precision, *(each.precision for each in manifest.variants)} == {"int8"}

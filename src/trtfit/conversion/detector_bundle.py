@@ -14,6 +14,7 @@ from ..board.probe import dump_probe
 from ..board.spec import Selection
 from ..consumers import Consumer
 from ..detector import Detector
+from ..graph.edit import is_quantised
 from ..graph.saving import save
 from ..lower import nms
 from ..lower.network import box_count, lower_network
@@ -34,7 +35,7 @@ from .expecting import Confirmed, confirm
 from .graphs import Graph, runtime_graphs, store
 from .memory import check_batch
 from .options import Options
-from .precision import Networks, guard_overflow, lower_precision
+from .precision import Lowered, Networks, guard_overflow, lower_precision
 from .probing import choose_probe, weaknesses
 
 CALIBRATION = "calibration.cache"
@@ -70,8 +71,12 @@ def write_detector(
         adapted = consumer_graphs(consumer, networks[batch], form, task, detector, precision)
         return [*adapted, *runtime_graphs(networks, "none", task, precision)]
 
-    graphs = exact = graphs_of(networks, None)
-    lowered = lower_precision(networks, detector, list(pictures.values()), options)
+    quantised = is_quantised(networks[batch].graph)  # by its author, so it builds only in INT8
+    graphs = exact = graphs_of(networks, "int8" if quantised else None)
+    if quantised:
+        options, lowered = replace(options, precision="int8"), Lowered()
+    else:
+        lowered = lower_precision(networks, detector, list(pictures.values()), options)
     if lowered.written:
         graphs = graphs_of(lowered.written, options.precision)
         if options.precision == "int8":  # so that the board can go back to floating point by itself
@@ -155,7 +160,7 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> Claim:
     detections = sum(len(case.expected.scores) for case in cases)
     where = f"{len(cases)} pictures" if options.images else "the built-in picture (--images DIR adds yours)"
     where += ", prepared and read as below" if lifted.conventions else ""
-    exact = "" if options.precision == "fp32" else "in FP32, "
+    exact = "" if options.precision == "fp32" or is_quantised(lifted.detector.trunk.graph) else "in FP32, "
     return Claim(
         "proved",
         f"{exact}the same answers as the original in {lifted.original.runtime} on {where}: "

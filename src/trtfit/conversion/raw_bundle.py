@@ -10,6 +10,7 @@ from ..board.console import note
 from ..board.errors import BadInput
 from ..board.manifest import Batch, Claim, Manifest
 from ..board.probe import dump_tensor_probe
+from ..graph.edit import is_quantised
 from ..graph.fold import fold
 from ..graph.inlining import inlined
 from ..graph.saving import save
@@ -41,6 +42,8 @@ def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
         repairs=tuple(repairs),
         claims=(*claims, left_to_user),
     )
+    if is_quantised(model.graph):  # by its author, so it builds only in INT8
+        manifest = manifest._replace(precision="int8", variants=(manifest.variants[0]._replace(precision="int8"),))
     write_report(folder, manifest, [])
     return manifest
 
