@@ -2,8 +2,10 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from PIL import Image
+from support.small_graphs import parse
 
 import trtfit
 from trtfit.board.bundle import PROBE, open_bundle
@@ -37,3 +39,10 @@ def test_outputs_that_stay_blank_are_not_called_proved_until_a_picture_fills_the
     assert (
         claims[0].status == "proved" and not probe.blank and probe.outputs["y"].any() and probe.inputs["x"].min() == 255
     )
+
+
+@pytest.mark.parametrize(("target", "precision"), [("trt-8.2", "fp16"), ("rtx", "fp32")])
+def test_a_cast_to_float16_sets_the_builders_flag_where_there_is_one(tmp_path, target, precision):
+    ir.save(parse(13, "(float[9] x) => (float16[9] y) { y = Cast<to=10>(x) }"), tmp_path / "model.onnx")
+    bundle = trtfit.convert(tmp_path / "model.onnx", tmp_path / "out", target=target)
+    assert open_bundle(bundle).manifest.precision == precision

@@ -1,4 +1,4 @@
-"""Forms that the old parsers' source shows them to refuse or misread: on which versions, and the repair for each."""
+"""Forms that the old parsers refuse or misread, by their source or when run: on which versions, and the repair for each."""
 
 import itertools
 
@@ -53,6 +53,16 @@ CASES = [
     ("pad-form", "7.1", "8.2", 11, "(int32[3] x) => (int32[5] y) <int64[2] p = {1,1}, int32 v = {7}> { y = Pad(x, p, v) }"),
     ("pad-form", "7.1", "8.6", 18, """(float[2,3] x) => (float[2,5] y) <int64[2] p = {1,1}, int64[1] a = {1}> { y = Pad(x, p, "", a) }"""),
     ("pool-form", "7.1", "8.4", 11, "(float[1,2,5,6] x) => (float[1,2,3,7] y) { y = AveragePool<kernel_shape=[3,3], strides=[2,1], pads=[2,1,0,2]>(x) }"),
+    ("clip-bounds", "7.1", "10.0", 11, """(float[3] x) => (float[3] y) { y = Clip(x, "") }"""),
+    ("softmax-axis", "8.0", "8.5", 13, "(float[3] x) => (float[3] y) { y = Softmax<axis=-1>(x) }"),
+    ("top-k-form", "7.1", "8.4", 11, "(float[3] x) => (int64 y) { y = ArgMax<keepdims=0>(x) }"),
+    ("pool-form", "7.1", "8.6", 11, "(float[1,1,2,5] x) => (float[1,1,?,?] y) { y = MaxPool<kernel_shape=[1,2], strides=[2,2], ceil_mode=1>(x) }"),
+    ("operator-form", "7.1", "8.2", 11, "(float16[3] x, bool[3] m) => (float16[3] y) { f = Floor(x) y = Where(m, x, f) }"),
+    ("float-range", "7.1", "8.0", 11, "(int32 x) => (int32[?] y) <int32 end = {9}, int32 step = {2}> { y = Range(x, end, step) }"),
+    ("backward-slice", "7.1", "7.2", 11, """(float[3,6,6] x) => (float[?,?,?] y) <int64[2] a = {0,0}, int64[2] c = {1,2}>
+        { s = Shape(x) b = Gather(s, c) y = Slice(x, a, b, c, c) }"""),
+    ("int64", "7.1", "8.6", 11, """(float[6] x) => (float[?] y) <int64[1] a = {1}, int64[1] far = {9223372036854775801}>
+        { s = Shape(x) b = Add(s, far) y = Slice(x, a, b) }"""),
     ("layer-name", "7.1", "7.1", 11, """(float[4] x) => (float[2] y, float[2] z) { ["split"] a, y = Split(x) ["split_1"] z = Relu(a) }"""),
 ]
 READ_RIGHTLY = [
@@ -95,6 +105,17 @@ def test_their_neighbours_pass(text):
 def test_no_repair_writes_a_bool_constant_for_tensorrt_7(opset, text):
     graph = assert_repaired(parse(opset, text))[0].graph
     assert ir.DataType.BOOL not in {value.dtype for value in graph.initializers.values()}
+
+
+def test_a_constant_matrix_is_kept_from_the_fully_connected_layer_of_8_2():
+    model = parse(11, f"(float[4,3] x) => (float[4,2] y) <{WEIGHTS}> {{ y = MatMul(x, w) }}")
+    assert [finding.kind for finding in rules.check(model, targets.find("trt-8.2"))] == [rules.Kind.UNKNOWN]
+    assert not rules.check(assert_repaired(model, target="trt-8.2")[0], targets.find("trt-8.2"))
+
+
+def test_a_constant_without_elements_is_refused():
+    model = parse(11, "(float[2,0] x) => (float[2,0] y) <float[0] e = {}> { y = Add(x, e) }")
+    assert [version for version in VERSIONS if blockers(model, version)] == VERSIONS[:4]
 
 
 def test_float16_constants_are_written_as_raw_bytes():

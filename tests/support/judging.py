@@ -10,6 +10,7 @@ import numpy as np
 from support.jobs import model_bytes, unpack
 
 _ARENA_BYTES = 64 << 20
+_CHECKSUM_BYTES = 32  # before a timing cache that trtfit wrote
 _PARSES_PER_TWIN = 500  # the binding never frees a parser
 
 
@@ -93,6 +94,8 @@ class Judge:
             config.set_tactic_sources(0)
             config.clear_flag(trt.BuilderFlag.TF32)
             config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 256 << 20)
+            for flag in _flags_needed(trt, network):
+                config.set_flag(flag)
             if hasty and self.selector is not None:
                 config.algorithm_selector = self.selector
             else:
@@ -110,7 +113,7 @@ class Judge:
     def _share_timings(self, config):
         if self.cache is None and self.timings:
             with open(self.timings, "rb") as file:
-                self.cache = config.create_timing_cache(file.read())
+                self.cache = config.create_timing_cache(file.read()[_CHECKSUM_BYTES:])
         if self.cache is None:
             self.cache = config.create_timing_cache(b"")
         config.set_timing_cache(self.cache, True)
@@ -158,6 +161,15 @@ class Judge:
             raise RuntimeError("CUDA failed")
         known = [name for name in outputs if ran and -1 not in shapes[name]]
         return {name: views[name][: int(np.prod(shapes[name]))].reshape(shapes[name]).copy() for name in known}
+
+
+def _flags_needed(trt, network):
+    """A graph that holds a lower precision builds only with that precision's flag, which its bundle then sets."""
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    if any(layer.type in (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE) for layer in layers):
+        yield trt.BuilderFlag.INT8
+    if any(layer.output_type_is_set(0) and layer.get_output_type(0) == trt.float16 for layer in layers):
+        yield trt.BuilderFlag.FP16
 
 
 def first_tactic(trt):

@@ -44,8 +44,16 @@ def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
     )
     if is_quantised(model.graph):  # by its author, so it builds only in INT8
         manifest = manifest._replace(precision="int8", variants=(manifest.variants[0]._replace(precision="int8"),))
+    elif manifest.precision == "fp32" and _casts_to_half(model) and not target.tensorrt.strongly_typed:
+        note("This model casts to FLOAT16, which TensorRT builds only in FP16, so that is the bundle's precision.")
+        manifest = manifest._replace(precision="fp16")
     write_report(folder, manifest, [])
     return manifest
+
+
+def _casts_to_half(model: ir.Model) -> bool:
+    casts = (node for node in model.graph.all_nodes() if node.op_type == "Cast")
+    return any(node.attributes.get_int("to") == ir.DataType.FLOAT16 for node in casts)
 
 
 def _refuse_detector_options(source: Unknown, options: Options) -> None:

@@ -46,7 +46,8 @@ def emit(build: Builder, boxes: ir.Value, scores: ir.Value, task: Task) -> Detec
     scores, order = _top_k(build, build.op("Mul", scores, build.reshape(keep, 0, count)), size)
     real = step(build, build.reshape(scores, 0, size, 1))
     table = build.op("Mul", _gather(build, build.concat([boxes, classes], 2), order, task, count, 5), real)
-    found = build.op("MatMul", build.reshape(real, 0, size), np.ones((size, 1), np.float32))
+    # On three axes, since 8.2's parser would turn a product of two matrices into a fully connected layer.
+    found = build.reshape(build.op("MatMul", np.ones((1, 1, size), np.float32), real), 0, 1)
     classes = build.op("Cast", build.reshape(build.slice(table, 2, 4, 5), 0, size), to=_INT32)
     return Detections(build.op("Cast", found, to=_INT32), build.slice(table, 2, 0, 4), scores, classes, size, _INT32)
 

@@ -1,12 +1,13 @@
 """TensorRT 7 bounds a backward Slice as it does a forward one. That is right for the usual reversal, `[::-1]`, but
-starts one past the end, or takes one element too few or too many, for other bounds."""
+starts one past the end, or takes one element too few or too many, for other bounds. With computed ends, it also
+misreads steps along several axes."""
 
 import numpy as np
 import onnx_ir as ir
 
 from ...graph.builder import integers
 from ...graph.edit import operand
-from ..reading import computed, needed_setting, needed_size, setting, size, source, table_size
+from ..reading import computed, needed_setting, needed_size, rank, setting, size, source, table_size
 from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
@@ -47,6 +48,13 @@ def _misread(node: ir.Node) -> bool:
     return False
 
 
+def _steps_on_several_axes(node: ir.Node) -> bool:
+    """Unless they are all the axes in order, the parser then adds numbers from past the end of a list to the sizes."""
+    steps, axes = setting(node, "steps", 4) or [1], setting(node, "axes", 3)
+    whole = axes is None or axes == list(range(rank(operand(node, 0)) or 0))
+    return computed(node, 2) and len(steps) > 1 and set(steps) != {1} and not whole
+
+
 def repair(node: ir.Node, write: Writer) -> ir.Value:
     data = source(node)
     for axis, (start, end, step) in _by_axis(node).items():
@@ -63,6 +71,8 @@ RULE = Rule(
     "backward-slice",
     [
         Fault("Slice", "a backward Slice takes other elements", _misread, Kind.WRONG, until=(8, 0)),
+        Fault("Slice", "Slice has computed ends and steps along several axes, and gets other sizes",
+              _steps_on_several_axes, Kind.WRONG, until=(8, 0)),
         Fault("Slice", "a backward Slice has computed bounds, which may be misread",
               lambda node: _backward(node) and computed(node, 1, 2), Kind.UNKNOWN, until=(8, 0)),
     ],

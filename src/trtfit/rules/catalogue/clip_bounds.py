@@ -40,6 +40,8 @@ RULE = Rule(
         Fault("Clip", "Clip's bounds are computed", lambda node: computed(node, 1, 2), until=(8, 2), message="clip"),
         Fault("Clip", "Clip has an empty last input", lambda node: len(node.inputs) > 1 and node.inputs[-1] is None,
               until=(8, 0), message="clip"),
+        Fault("Clip", "Clip's only bound is an empty input", lambda node: list(node.inputs[1:]) == [None], since=(8, 0),
+              until=(10, 3), message="clip"),
         Fault("Clip", "Clip works on integers", lambda node: dtype(node) not in (*FLOATS, None), until=(8, 2),
               message="int-activation"),
         Fault("Clip", "Clip's FLOAT16 bounds are read as FP32",

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from ...graph.edit import operand, static_shape
-from ..reading import is_constant, needed_rank, source
-from ..rule import Fault, Rule
+from ..reading import REDUCTIONS, is_constant, needed_rank, source
+from ..rule import ANY, Cannot, Fault, Rule
 from ..writer import Writer
+
+# Their inputs after the first are read as lists, and never become tensors.
+_WITH_SETTINGS = f"Expand Pad Reshape Resize Slice Split Squeeze Tile Unsqueeze Upsample {REDUCTIONS}".split()
 
 
 def repair(node: ir.Node, write: Writer) -> ir.Value | Sequence[ir.Value]:
@@ -17,11 +20,18 @@ def repair(node: ir.Node, write: Writer) -> ir.Value | Sequence[ir.Value]:
     if node.op_type in ("Expand", "Reshape"):
         axes = range(needed_rank(source(node)) if node.op_type == "Reshape" else 0)
         return write.with_axes("Squeeze", source(node), axes) if axes else source(node)
+    if _computes_with_nothing(node):
+        raise Cannot("it has no equivalent")
     return write.again(node, node.inputs)  # the writer drops empty inputs at the end
 
 
 def _no_elements(value: ir.Value | None) -> bool:
     return value is not None and is_constant(value) and 0 in (static_shape(value) or ())
+
+
+def _computes_with_nothing(node: ir.Node) -> bool:
+    data = node.inputs[:1] if node.op_type in _WITH_SETTINGS else node.inputs
+    return node.op_type not in ("Concat", "ConstantOfShape") and any(map(_no_elements, data))
 
 
 def _ends_empty(node: ir.Node) -> bool:
@@ -44,6 +54,7 @@ RULE = Rule(
         Fault("Expand", "Expand's shape has no elements", lambda node: _no_elements(operand(node, 1)), until=(8, 4)),
         Fault("Reshape", "Reshape makes a scalar, so its shape has no elements",
               lambda node: _no_elements(operand(node, 1)), until=(8, 0)),
+        Fault(ANY, "{op} computes with a constant without elements", _computes_with_nothing, until=(8, 4)),
     ],
     "written without that input",
     repair,

@@ -13,6 +13,7 @@ INT64, INT32 = ir.DataType.INT64, ir.DataType.INT32
 _LIMITS = np.iinfo(np.int32)
 _NOTE = "beyond INT32"
 _ENDLESS = 2**62  # exporters write such numbers for "to the end"
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _BOUNDS = ("Slice", "Min", "Max", "Clip", "Less", "Greater", "Loop", "NonMaxSuppression")
 
 
@@ -29,6 +30,8 @@ def _beyond_int32(value: ir.Value) -> list[int]:
 
 
 def _changes_a_number(node: ir.Node) -> bool:
+    if node.op_type in _ARITHMETIC:  # a clamped "to the end" overflows there
+        return bool(_too_large(node))
     return node.op_type not in _BOUNDS and any(abs(number) < _ENDLESS for number in _too_large(node))
 
 

@@ -1,6 +1,8 @@
 """Before 8.4, a Gemm with constant weights becomes a fully connected layer, which fits only its commonest form.
-TensorRT 7 takes a MatMul's vector for a matrix of one row, on either side."""
+TensorRT 7 takes a MatMul's vector for a matrix of one row, on either side. The parser of 8.2 gives a MatMul's constant
+matrix and its transposed copy the same name, which 8.5's library refuses; 8.2's own is not known to."""
 
+import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant, operand, static_shape
@@ -10,7 +12,9 @@ from ..writer import Writer
 
 
 def repair(node: ir.Node, write: Writer) -> ir.Value:
-    return _gemm(node, write) if node.op_type == "Gemm" else _with_vector(node, write)
+    if node.op_type == "Gemm":
+        return _gemm(node, write)
+    return _with_vector(node, write) if _not_matrices(node) else _stacked(node, write)
 
 
 def _gemm(node: ir.Node, write: Writer) -> ir.Value:
@@ -29,17 +33,20 @@ def _gemm(node: ir.Node, write: Writer) -> ir.Value:
 def _with_vector(node: ir.Node, write: Writer) -> ir.Value:
     first, second = source(node), source(node, 1)
     if rank(first) == 1:
-        product = write.op("MatMul", _as_matrix(write, first, 0), second)
+        product = write.op("MatMul", _with_axis(write, first, 0), second)
         return write.with_axes("Squeeze", product, [needed_rank(product) - 2])
-    product = write.op("MatMul", first, _as_matrix(write, second, 1))
+    product = write.op("MatMul", first, _with_axis(write, second, 1))
     return write.with_axes("Squeeze", product, [needed_rank(product) - 1])
 
 
-def _as_matrix(write: Writer, vector: ir.Value, axis: int) -> ir.Value:
-    data = constant(vector)
-    if data is None:
-        return write.with_axes("Unsqueeze", vector, [axis])
-    return write.constant(data[:, None] if axis else data[None])
+def _stacked(node: ir.Node, write: Writer) -> ir.Value:
+    product = write.op("MatMul", *(_with_axis(write, source(node, side), 0) for side in (0, 1)))
+    return write.with_axes("Squeeze", product, [0])
+
+
+def _with_axis(write: Writer, value: ir.Value, axis: int) -> ir.Value:
+    data = constant(value)
+    return write.with_axes("Unsqueeze", value, [axis]) if data is None else write.constant(np.expand_dims(data, axis))
 
 
 def _not_matrices(node: ir.Node) -> bool:
@@ -94,8 +101,11 @@ RULE = Rule(
               lambda node: _vector_times(node, 2), Kind.WRONG, until=(8, 0)),
         Fault("MatMul", "MatMul takes a vector times a stack of matrices", lambda node: _vector_times(node, 3),
               since=(8, 0)),
+        Fault("MatMul", "MatMul's constant matrix is named twice, which the library may refuse",
+              lambda node: _has_weights(node) and [rank(value) for value in node.inputs] == [2, 2], Kind.UNKNOWN,
+              since=(8, 2), until=(8, 4)),
     ],
-    "written as a MatMul of two matrices",
+    "written as a MatMul in a form that the parser reads rightly",
     repair,
 )
 # fmt: on

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ...graph.edit import operand
 from .. import equivalents
-from ..reading import attribute, dtype, dynamic, given, rank
+from ..reading import attribute, dtype, dynamic, given, is_constant, rank, source
 from ..rule import Fault, Kind, Results, Rule
 from ..writer import Writer
 
@@ -20,9 +20,18 @@ def _rank_outside(node: ir.Node, *ranks: int) -> bool:
 
 
 def repair(node: ir.Node, write: Writer) -> Results:
+    if node.op_type == "Where":
+        sides = (write.cast(source(node, index), ir.DataType.FLOAT) for index in (1, 2))
+        return write.cast(write.op("Where", source(node), *sides), dtype(node, 1))
     if node.op_type == "RoiAlign":
         return write.node("RoiAlign", node.inputs, {**node.attributes, "sampling_ratio": 0}, opset=node.version)
     return equivalents.write_out(node, write)
+
+
+def _mixes_halves(node: ir.Node) -> bool:
+    """A layer's result counts as FLOAT until the engine is built, whatever it was made from."""
+    sides = (source(node, 1), source(node, 2))
+    return dtype(node, 1) == _HALVES[0] and any(side.producer() and not is_constant(side) for side in sides)
 
 
 def _fancy_equation(node: ir.Node) -> bool:
@@ -44,6 +53,7 @@ RULE = Rule(
               message="einsum"),
         Fault("GridSample", "GridSample does not work on four axes", lambda node: _rank_outside(node, 4), since=(8, 5),
               rtx=False),
+        Fault("Where", "Where chooses among computed FLOAT16 values", _mixes_halves, until=(8, 4)),
         Fault("Celu", "Celu does not work on FLOAT", lambda node: dtype(node) in _HALVES, since=(10, 0)),
         Fault("Range", "Range works on 16-bit floats", lambda node: dtype(node) in _HALVES),
         Fault("LpPool LpNormalization", "{op}'s p is neither 1 nor 2",

@@ -53,6 +53,8 @@ RULE = Rule(
         Fault("Clip Mod", "{op} works on INT8", types={ir.DataType.INT8}),
         Fault(ANY, "{op} has an INT8 constant, which is only for quantisation", _stray_int8_constant, since=(10, 0),
               types={ir.DataType.INT8}),
+        Fault("Where", "Where chooses between INT8 data and a constant", _stray_int8_constant, until=(8, 4),
+              types={ir.DataType.INT8}),
         Fault("DequantizeLinear", "{op} reads an odd number of 4-bit values", _odd_nibbles),
         Fault(ANY, "{op} works on a type that is only for quantisation",
               lambda node: any(map(_stray_quantized, tensors(node))), types=_QUANTIZED),
