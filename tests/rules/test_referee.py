@@ -92,8 +92,9 @@ def test_check_agrees_with_the_record_of_an_old_parser(path):
     record, target = json.loads(path.read_bytes()), targets.find(path.stem)
     outcomes, passed, blocked = record["outcomes"], {}, {}
     for test in (test for seed, count in record["seeds"].items() for test in random_graphs.random_graphs(seed, count)):
-        said = verdict(test, target).said
-        if test.key in outcomes and said != "unknown":
+        said, rules = verdict(test, target)
+        mended = rules == ("negative-index",)  # by 8.5's Gather layer, which stood behind these parsers
+        if test.key in outcomes and said != "unknown" and not mended:
             (blocked if said == "blocked" else passed)[test.name] = outcomes[test.key]
         if said == "blocked" and (after := repaired(test, target)) and after.key in outcomes:
             passed[f"{test.name}, repaired"] = outcomes[after.key]

@@ -35,7 +35,7 @@ class Judge:
         self.logger = Logger()
         self.builder = trt.Builder(self.logger)
         self.arena, self.timings, self.cache = None, timings, None
-        self.selector = first_tactic(trt) if hasattr(trt, "IAlgorithmSelector") else None
+        self.selector = _first_tactic(trt) if hasattr(trt, "IAlgorithmSelector") else None
         if parser:
             knows = trt.OnnxParser(self._network(), self.logger).supports_operator
             if not knows(parser["knows"]) or knows(parser["lacks"]):
@@ -172,7 +172,7 @@ def _flags_needed(trt, network):
         yield trt.BuilderFlag.FP16
 
 
-def first_tactic(trt):
+def _first_tactic(trt):
     class Selector(trt.IAlgorithmSelector):
         def select_algorithms(self, context, choices):
             return [0] if choices else []
