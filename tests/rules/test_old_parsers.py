@@ -42,7 +42,7 @@ CASES = [
     ("flatten-form", "7.1", "8.4", 11, "(float[3] x) => (float[3,1] y) { r = Relu(x) y = Flatten(r) }"),
     ("flatten-form", "7.1", "8.4", 11, "(float[2,3] x) => (float[2,3] y) { f = Flatten(x) y = Relu(f) }"),
     ("flatten-form", "7.1", "8.0", 11, "(float[2,3,4] x) => (float[24,1] y) { y = Flatten<axis=3>(x) }"),
-    ("empty-input", "7.1", "8.4", 11, """(float[1,1,2,2] x) => (float[1,1,4,2] y) <int64[8] p = {0,0,1,0,0,0,1,0}> { y = Pad(x, p, "") }"""),
+    ("empty-input", "7.1", "8.0", 11, """(float[1,1,2,2] x) => (float[1,1,4,2] y) <int64[8] p = {0,0,1,0,0,0,1,0}> { y = Pad(x, p, "") }"""),
     ("empty-input", "7.1", "10.0", 11, """(float[1,1,2,2] x) => (float[1,1,2,2] y) <float[1,1,1,1] w = {2}> { y = Conv(x, w, "") }"""),
     ("empty-input", "7.1", "10.0", 11, f"""(float[4,3] x) => (float[4,2] y) <{WEIGHTS}> {{ y = Gemm(x, w, "") }}"""),
     ("empty-input", "7.1", "8.2", 11, "(float[3] x) => (float[3] y) <float[0] e = {}> { y = Concat<axis=0>(e, x) }"),

@@ -1,5 +1,6 @@
 """The ONNX project's own node tests, as models with their expected outputs."""
 
+import copy
 import functools
 import hashlib
 import warnings
@@ -26,7 +27,7 @@ class NodeTest(NamedTuple):
 
     @property
     def model(self):
-        return ir.from_proto(self.proto)
+        return ir.from_proto(copy.deepcopy(self.proto))  # a repair names tensors in place, which would change the key
 
     @property
     def operators(self):

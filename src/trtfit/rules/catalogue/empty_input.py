@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from ...graph.edit import operand, static_shape
 from ..reading import REDUCTIONS, is_constant, needed_rank, source
-from ..rule import ANY, Cannot, Fault, Rule
+from ..rule import ANY, Cannot, Fault, Kind, Rule
 from ..writer import Writer
 
 # Their inputs after the first are read as lists, and never become tensors.
@@ -38,13 +38,19 @@ def _ends_empty(node: ir.Node) -> bool:
     return node.inputs[-1] is None
 
 
+def _no_pad_value(node: ir.Node) -> bool:
+    return len(node.inputs) == 3 and _ends_empty(node)
+
+
 _LAST = "{op} has an empty last input, which is taken as given"
 
 # fmt: off
 RULE = Rule(
     "empty-input",
     [
-        Fault("Pad", _LAST, lambda node: len(node.inputs) == 3 and _ends_empty(node), until=(8, 5)),
+        Fault("Pad", _LAST, _no_pad_value, until=(8, 2)),
+        Fault("Pad", "Pad has an empty last input, which the parser takes a null reference to", _no_pad_value,
+              Kind.UNKNOWN, until=(8, 5)),
         Fault("Slice", _LAST, _ends_empty, until=(10, 0)),
         Fault("ConvTranspose", _LAST, _ends_empty, until=(10, 3)),
         Fault("Conv Gemm", _LAST, _ends_empty),
