@@ -55,6 +55,7 @@ FAULTS = [
     ("ssd", API + "postprocessing.py", "_tidy(overlap.item())", "_tidy(overlap.item() + 0.005)"),
     ("ssd", API + "postprocessing.py", "max(threshold, 0))", "max(threshold, 0) + 0.05)"),
     ("ssd", API + "postprocessing.py", "max_detections=max_detections,", "max_detections=max_detections - 1,"),
+    ("ssd", API + "postprocessing.py", "best_class_only=count > 1 and any(", "best_class_only=count > 1 or any("),
     ("ssd", API + "postprocessing.py", "np.arange(2)) == 1", "np.arange(2)) == 2"),
     ("ssd", API + "postprocessing.py", "range(last_id - count + 1, last_id + 1)", "range(last_id - count, last_id)"),
     ("ssd", API + "head.py", "_logit_scale(anatomy), clip=clip", "_logit_scale(anatomy), clip=not clip"),

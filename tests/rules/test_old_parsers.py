@@ -56,7 +56,7 @@ CASES = [
     ("clip-bounds", "7.1", "10.0", 11, """(float[3] x) => (float[3] y) { y = Clip(x, "") }"""),
     ("softmax-axis", "8.0", "8.5", 13, "(float[3] x) => (float[3] y) { y = Softmax<axis=-1>(x) }"),
     ("top-k-form", "7.1", "8.4", 11, "(float[3] x) => (int64 y) { y = ArgMax<keepdims=0>(x) }"),
-    ("pool-form", "7.1", "8.6", 11, "(float[1,1,2,5] x) => (float[1,1,?,?] y) { y = MaxPool<kernel_shape=[1,2], strides=[2,2], ceil_mode=1>(x) }"),
+    ("pool-form", "7.1", "10.0", 11, "(float[1,1,2,5] x) => (float[1,1,?,?] y) { y = MaxPool<kernel_shape=[1,2], strides=[2,2], ceil_mode=1>(x) }"),
     ("operator-form", "7.1", "8.2", 11, "(float16[3] x, bool[3] m) => (float16[3] y) { f = Floor(x) y = Where(m, x, f) }"),
     ("float-range", "7.1", "8.0", 11, "(int32 x) => (int32[?] y) <int32 end = {9}, int32 step = {2}> { y = Range(x, end, step) }"),
     ("backward-slice", "7.1", "7.2", 11, """(float[3,6,6] x) => (float[?,?,?] y) <int64[2] a = {0,0}, int64[2] c = {1,2}>

@@ -67,6 +67,27 @@ def test_layers_agree_with_opencv(tmp_path, opencv, text):
     assert compare.before_nms(*answers(lifted), Tolerance(1e-4, 1e-3)) is None
 
 
+@pytest.mark.parametrize(
+    ("section", "defaults"),
+    [
+        ("[convolutional] activation=leaky", "filters=1 size=1 stride=1 groups=1 dilation=1 padding=0"),
+        ("[convolutional] filters=8 size=3", "stride=1 pad=0 padding=0 activation=logistic"),
+        ("[maxpool]", "size=1 stride=1 padding=0"),
+        ("[maxpool] stride=3", "size=3 padding=2"),
+        ("[upsample]", "stride=2 scale=1"),
+        ("[route] layers=-1", "groups=1 group_id=0"),
+        (conv() + "[shortcut] from=-2", "activation=linear"),
+    ],
+)
+def test_a_key_that_is_left_out_has_darknets_default(tmp_path, section, defaults):
+    """OpenCV is told trtfit's defaults, since its own are not Darknet's. So it cannot show a wrong one."""
+    cfg = write(tmp_path, f"{NET}{section} {defaults} {YOLO}scale_x_y=1 new_coords=0")[0]
+    full = answers(sources.read(cfg, Hints()))[1]
+    cfg.write_text("\n".join(f"{NET}{section} {YOLO}".split()))
+    short = answers(sources.read(cfg, Hints()))[1]
+    assert compare.before_nms(short, full, SAME) is None
+
+
 @pytest.mark.parametrize(("feature", "text"), NOT_READ_BY_OPENCV.items(), ids=NOT_READ_BY_OPENCV)
 def test_what_opencv_cannot_judge_is_said_and_agrees_with_numpy(tmp_path, opencv, feature, text):
     cfg, (expected,) = write(tmp_path, text)

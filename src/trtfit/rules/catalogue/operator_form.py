@@ -74,7 +74,7 @@ RULE = Rule(
         Fault("LSTM", "LSTM couples its input and forget gates", lambda node: attribute(node, "input_forget", 0)),
         Fault(_RECURRENT, "{op} has other activations in each direction", _directions_differ),
         Fault(_RECURRENT, "{op}'s layout is ignored", lambda node: attribute(node, "layout", 0), Kind.WRONG,
-              until=(10, 13)),
+              until=(10, 13), rtx=True),
         Fault(_RECURRENT, "{op}'s layout may be ignored", lambda node: attribute(node, "layout", 0), Kind.UNKNOWN),
         Fault("RoiAlign", "RoiAlign has no sampling_ratio, which is then taken as 1",
               lambda node: "sampling_ratio" not in node.attributes, Kind.WRONG, since=(8, 5), until=(8, 6)),

@@ -18,6 +18,7 @@ from ..reading import (
     rank,
     redefined,
     setting,
+    size,
     source,
     table_size,
 )
@@ -61,6 +62,8 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
     pads[:, axes] = np.reshape(given, (2, -1))
     for axis in np.flatnonzero((pads < 0).any(axis=0)).tolist():
         start, end = np.minimum(pads[:, axis], 0).tolist()
+        if -start - end > (size(data, axis) or 2**31):
+            raise Cannot("it crops more than its input has")
         data = write.slice(data, axis, -start, end or 2**31 - 1)
     pads = np.maximum(pads, 0)
     if native:

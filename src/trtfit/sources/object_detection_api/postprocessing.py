@@ -59,10 +59,8 @@ class PostProcessing:
         lowest = max(self.selection.score_threshold, LOWEST_SCORE)
         scenes = trials(random, self.selection._replace(score_threshold=lowest), count, room, depth=200)
         shifted = [scene._replace(columns=scene.columns + self.head.background) for scene in scenes]
-        return [
-            Rehearsal(self._raw(scene), self.chosen(self._run(scene), *self._picture_size), self._window)
-            for scene in shifted
-        ]
+        raws = [*map(self._raw, shifted), self._two_classes(lowest)]
+        return [Rehearsal(raw, self.chosen(self._run_raw(raw), *self._picture_size), self._window) for raw in raws]
 
     def summary(self) -> str:
         chosen, ids = self.selection, self.classes.ids
@@ -102,19 +100,29 @@ class PostProcessing:
             class_agnostic=count > 1 and found(np.repeat(_BOX, 2, axis=0), np.arange(2)) == 1,
         )
 
-    def _raw(self, scene: Scene) -> list[np.ndarray]:
+    def _two_classes(self, lowest: float) -> list[np.ndarray]:
+        """One box that passes the threshold under two classes, which shows whether only its best one counts."""
+        best, second = lowest + (1 - lowest) * np.array([0.04, 0.02])  # near it, since a softmax has only 1 to share
+        scene = Scene(_BOX, np.array([best]), np.array([self.head.columns - 1]))
+        return self._raw(scene, second if len(self.classes.ids) > 1 else 0)
+
+    def _raw(self, scene: Scene, runner_up: float = 0) -> list[np.ndarray]:
         """Head outputs that hold the scene and nothing else. Its columns count the background."""
         total = len(self.head.anchors)
         rows = total - 1 - np.arange(len(scene.boxes))  # from the end, where no anchor's number looks like a class id
         codes, scores = np.zeros((total, 4)), np.zeros((total, self.head.columns))
         codes[rows] = self.head.encode(rows, into_window(self._window, scene.boxes))
+        scores[rows, scene.columns - 1] = runner_up
         scores[rows, scene.columns] = scene.scores
         raw = (codes.reshape(shape_of(self._anatomy.raw_boxes)), self.head.raw_scores(scores)[None])
         return [tensor.astype(np.float32) for tensor in raw]
 
     def _run(self, scene: Scene) -> list[np.ndarray]:
+        return self._run_raw(self._raw(scene))
+
+    def _run_raw(self, raw: list[np.ndarray]) -> list[np.ndarray]:
         names = (self._anatomy.raw_boxes.name or "", self._anatomy.raw_scores.name or "")
-        return self._session(dict(zip(names, self._raw(scene), strict=True)))
+        return self._session(dict(zip(names, raw, strict=True)))
 
 
 def _which(outputs: Sequence[np.ndarray], what: str, fits: Callable[[np.ndarray], bool]) -> int:
