@@ -11,6 +11,7 @@ from support.darknet import texture
 import trtfit
 from trtfit.board.bundle import open_bundle
 from trtfit.cli import main
+from trtfit.verify.recorded import read_recording
 
 IMAGENET = "--mean 123.675,116.28,103.53 --std 58.395,57.12,57.375"
 
@@ -205,3 +206,8 @@ def test_yolov5ns_own_detections_tell_rgb_from_bgr(convert, shared, tmp_path):
     status, message = convert(folder / "yolov5n.onnx", given, "--channels", "bgr")
     assert status == 1 and advice(message)[0] == "--channels rgb" and "bgr" not in advice(message)[1]
     assert "[proved] the network takes RGB, as pixel / 255" in convert(folder / "yolov5n.onnx", given)[1]
+
+
+def test_coco_results_that_went_through_numpy_keep_their_image_ids(tmp_path):
+    (tmp_path / "a.json").write_text('[{"image_id": 139.0, "category_id": 18.0, "bbox": [1, 2, 3, 4], "score": 0.5}]')
+    assert list(read_recording(tmp_path / "a.json").by_picture) == ["139"]

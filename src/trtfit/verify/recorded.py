@@ -67,7 +67,8 @@ def _add_line(found: dict[str, list[Detection]], record: dict[str, Any]) -> None
 def _add_result(found: dict[str, list[Detection]], record: dict[str, Any]) -> None:
     x, y, width, height = finite(record["bbox"], 4)
     detection = _detection([x, y, x + width, y + height], record["score"], record["category_id"])
-    found.setdefault(str(record["image_id"]), []).append(detection)
+    name = record["image_id"]  # a list that went through NumPy has 139.0 for 139
+    found.setdefault(str(name).removesuffix(".0" * isinstance(name, float)), []).append(detection)
 
 
 def _detection(box: list[float], score: Any, class_id: Any) -> Detection:
