@@ -9,9 +9,9 @@ from support.darknet import texture
 from support.lifting import lift
 
 from trtfit import BadInput
-from trtfit.board.preprocess import place, prepare, to_picture
+from trtfit.board.preprocess import normalise, place, prepare, to_picture
 from trtfit.board.spec import FITS, Classes, InputSpec
-from trtfit.sources.conventions import IMAGENET_MEAN, IMAGENET_STD
+from trtfit.sources.conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions
 from trtfit.sources.hints import Hints
 from trtfit.verify.resizing import verify_resizing
 
@@ -78,3 +78,10 @@ def test_pytorchs_mean_and_std_are_scaled_to_pixels_and_that_is_said(capsys):
 def test_other_fractions_are_a_question(mean, std):
     with pytest.raises(BadInput, match="under 1"):
         Hints(mean=mean if mean is None else (mean,) * 3, std=std and (std,) * 3).in_pixels()
+
+
+def test_each_channel_gets_its_own_mean_and_std():
+    pixels = np.arange(12, dtype=np.float32).reshape(2, 2, 3) * 20
+    spec = Conventions(channels="bgr", mean=(104, 117, 123), std=(2, 3, 5)).input(2, 2)
+    expected = (pixels[..., ::-1] - [104, 117, 123]) / [2, 3, 5]
+    np.testing.assert_allclose(normalise(spec, pixels.transpose(2, 0, 1)).transpose(1, 2, 0), expected, atol=1e-4)

@@ -72,6 +72,10 @@ def test_it_is_read_as_its_stock_model(make, family):
     assert_read_as_meant(lifted, export)
 
 
+def test_a_model_that_gives_one_label_a_box_keeps_to_that():
+    assert lift(v8(edits.best_class())).detector.selection.best_class_only
+
+
 def test_boxes_that_the_model_clips_are_still_known_for_corners():
     assert lift(v5(clipped)).detector.head.describe()["box_coding"] == "corners"
 
