@@ -23,7 +23,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support import corpus, jobs, node_tests, random_graphs  # noqa: E402
-from support.agreement import works  # noqa: E402
+from support.agreement import STEPS, works  # noqa: E402
 
 from trtfit import targets  # noqa: E402
 
@@ -31,7 +31,6 @@ INDEX = "index.json"
 GROUPS = ("families", "whole", "sample", "node tests", "long node tests", "random", "files")
 # An operator that each old parser knows, and one that came with the next: together they prove which is in use.
 OLD_PARSERS = {"7.1": ("Conv", "CumSum"), "8.0": ("CumSum", "Round"), "8.2": ("Round", "Mod")}
-STEPS = ("parses", "shaped", "builds", "computes")
 NEEDS_CUDNN = "InstanceNormalization"  # its plugin starts cuDNN while it is parsed
 
 

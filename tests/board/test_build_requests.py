@@ -271,6 +271,7 @@ def test_a_consumer_finds_its_engine_and_run_keeps_its_own(rig):
     place.unlink()
     assert built(rig) == place and place.exists() and len(rig.builds()) == 1
     assert ensured(rig)[1] == "none"
+    assert rig.build("--batch", "2").returncode == 1
 
 
 @pytest.mark.parametrize("shape", [(252, 4), (1, 252, 4)])
@@ -278,7 +279,6 @@ def test_outputs_that_detectnet_would_misread_are_named(rig, shape):
     first, *others = for_consumer("jetson-inference", "model.onnx.{tensorrt}.engine")
     rig.write_bundle((first._replace(outputs=(Tensor("boxes", "boxes", "float32", shape),)), *others))
     assert ("lack a batch axis" in rig.build().stderr) == (len(shape) == 2)
-    assert rig.build("--batch", "2").returncode == 1
 
 
 def test_a_consumer_falls_back_to_its_own_plain_form(rig):

@@ -8,6 +8,8 @@ import trtfit
 from trtfit import rules
 from trtfit.graph.evaluate import CannotRun
 
+STEPS = ("parses", "shaped", "builds", "computes")
+
 
 class Verdict(NamedTuple):
     said: str  # passes, unknown or blocked
@@ -31,4 +33,4 @@ def repaired(test, target):
 
 def works(facts):
     """As far as was found out: what parses, and was not seen to fail later, counts as working."""
-    return all(facts.get(step, True) for step in ("parses", "shaped", "builds", "computes"))
+    return all(facts.get(step, True) for step in STEPS)

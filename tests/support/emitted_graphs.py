@@ -17,6 +17,7 @@ from support.node_tests import NodeTest
 from trtfit import consumers, rules, sources
 from trtfit.board.manifest import Batch
 from trtfit.conversion.consumer_graphs import consumer_graphs
+from trtfit.conversion.detector_bundle import LOWEST_DEFAULT_THRESHOLD
 from trtfit.graph.fold import fold
 from trtfit.graph.inlining import inlined
 from trtfit.lower import nms
@@ -45,7 +46,7 @@ def read(path):
         source = sources.read(path, Hints())
     if isinstance(source, Lifted):
         detector = source.detector
-        threshold = max(detector.selection.score_threshold, 0.25)
+        threshold = max(detector.selection.score_threshold, LOWEST_DEFAULT_THRESHOLD)
         return replace(detector, selection=detector.selection._replace(score_threshold=threshold))
     size = (320, 320) if sizing.needs_size(source.model) else None
     return fold(inlined(source.model), sizing.input_shapes(source.model, size, 1))

@@ -28,8 +28,12 @@ def command_line(model: str, output: str, flags: Iterable[str], without: Sequenc
         words.append(word)
     left_out = set(map(_choice, without))
     kept = [word for choice, words in chosen.items() if choice not in left_out for word in words]
-    model, output = ("./" + path if path.startswith("-") else path for path in (model, output))
-    return " ".join(map(shlex.quote, ["trtfit", "convert", model, "-o", output, *kept]))
+    return " ".join(map(shlex.quote, ["trtfit", "convert", as_word(model), "-o", as_word(output), *kept]))
+
+
+def as_word(path: str) -> str:
+    """A path that starts with a dash would be taken for a flag."""
+    return "./" + path if path.startswith("-") else path
 
 
 def as_flags(keywords: Mapping[str, Any]) -> List[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..board.commands import arguments
 from ..board.console import say
-from ..board.convert_command import as_flags, command_line
+from ..board.convert_command import as_flags, as_word, command_line
 from ..board.errors import BadInput, Refused
 from ..board.jetson import dotted, oldest_jetpack, where_to_get
 from ..targets import TARGETS
@@ -101,17 +101,12 @@ def _next_command(report: "Report", args: argparse.Namespace) -> str:
         return command_line(str(args.model), f"{args.model.absolute().stem}-bundle", flags)
     if report.verdict == "blocked":
         return _check_command(args, "all")
-    return shlex.join(["trtfit", "build", _as_word(args.model)])
+    return shlex.join(["trtfit", "build", as_word(str(args.model))])
 
 
 def _check_command(args: argparse.Namespace, target: str) -> str:
     flags = as_flags({"target": target, "size": args.size, "head": args.head})
-    return shlex.join(["trtfit", "check", _as_word(args.model), *flags])
-
-
-def _as_word(path: Path) -> str:
-    """One that starts with a dash would be taken for a flag."""
-    return f"./{path}" if str(path).startswith("-") else str(path)
+    return shlex.join(["trtfit", "check", as_word(str(args.model)), *flags])
 
 
 def _print_targets(reports: "list[Report]", args: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ from ..targets.tensorrt import TensorRT
 from .catalogue import local_function
 from .finding import describe, faults_of, label, later_lines, subjects
 from .preparing import infer_shapes
-from .reading import stamp
+from .reading import stamp, unstamp
 from .rule import Fault, Kind, Rule, Subject, op_of
 
 _EXAMPLES = 3
@@ -45,8 +45,7 @@ def confirm_batch(model: ir.Model, target: Target) -> None:
     """Refuses a repaired model that its rewriting for a batch has blocked again."""
     stamp(model)
     blocker = next((finding for finding in survey(model, target.tensorrt) if finding.blocks), None)
-    for node in model.graph.all_nodes():
-        node.version = None
+    unstamp(model)
     if blocker:
         raise Refused(
             f"with this --batch, {target} would not take the {blocker.examples[0]}: {blocker.problem} "

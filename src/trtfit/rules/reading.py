@@ -25,6 +25,11 @@ def stamp(model: ir.Model) -> None:
         node.version = model.opset_imports.get("", 1)
 
 
+def unstamp(model: ir.Model) -> None:
+    for node in model.graph.all_nodes():
+        node.version = None
+
+
 def opset(node: ir.Node) -> int:
     return node.version or 1
 

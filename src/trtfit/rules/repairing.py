@@ -17,7 +17,7 @@ from ..targets.tensorrt import TensorRT
 from . import respelling
 from .catalogue import RULES, quantization_form, shape_mismatch
 from .finding import describe, faults_of, label, later_lines, subjects
-from .reading import opset, stamp
+from .reading import opset, stamp, unstamp
 from .rule import Cannot, Fault, Rule, Subject
 from .writer import Writer
 
@@ -46,8 +46,7 @@ def repair(model: ir.Model, target: Target, lowest_opset: int = OLDEST_OPSET) ->
     if outcome.failures:
         reasons = explain(outcome.failures, target.tensorrt)
         raise Refused("\n  ".join([f"the model cannot be repaired for {target}:", *reasons]))
-    for node in model.graph.all_nodes():
-        node.version = None
+    unstamp(model)
     tidy(model)
     return model, outcome.repairs
 

@@ -67,8 +67,10 @@ def _add_line(found: dict[str, list[Detection]], record: dict[str, Any]) -> None
 def _add_result(found: dict[str, list[Detection]], record: dict[str, Any]) -> None:
     x, y, width, height = finite(record["bbox"], 4)
     detection = _detection([x, y, x + width, y + height], record["score"], record["category_id"])
-    name = record["image_id"]  # a list that went through NumPy has 139.0 for 139
-    found.setdefault(str(name).removesuffix(".0" * isinstance(name, float)), []).append(detection)
+    name = str(record["image_id"])
+    if isinstance(record["image_id"], float):  # a list that went through NumPy has 139.0 for 139
+        name = name.removesuffix(".0")
+    found.setdefault(name, []).append(detection)
 
 
 def _detection(box: list[float], score: Any, class_id: Any) -> Detection:

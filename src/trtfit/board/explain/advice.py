@@ -3,6 +3,7 @@
 import shlex
 from typing import List, NamedTuple, Sequence
 
+from ..convert_command import as_word
 from .findings import BUILD, CHECK, Cure
 from .setting import Setting
 
@@ -30,8 +31,7 @@ def steps(cures: Sequence[Cure], setting: Setting) -> List[Step]:
 
 
 def _step(cure: Cure, setting: Setting) -> Step:
-    model = "./" + setting.model if setting.model and setting.model.startswith("-") else setting.model
-    known = {"{model}": model, "{target}": setting.target}
+    known = {"{model}": setting.model and as_word(setting.model), "{target}": setting.target}
     commands = [[known.get(word) or word for word in _words(command, setting)] for command in cure.commands]
     if not any(word in _OPEN for words in commands for word in words):
         return Step(cure.advice, [" ".join(map(shlex.quote, words)) for words in commands])

@@ -18,14 +18,7 @@ _NOT_FOUND = "Plugin not found, are the plugin name, version, and namespace corr
 _LOADING = ("IPluginCreator not found in Plugin Registry", "deserialize", "Loaded engine size")
 _PARSING = ("No importer registered", "Attempting to import as plugin", "ModelImporter", "importFallbackPlugin")
 _NAMING = ("could not find plugin ", "Cannot find plugin: ", "No importer registered for op: ")
-_ECHOES = (
-    *(
-        _NOT_FOUND,
-        _LOADING[0],
-        "Cannot deserialize plugin",
-        "Serialization assertion creator failed",
-    ),
-)
+_ECHOES = (_NOT_FOUND, _LOADING[0], "Cannot deserialize plugin", "Serialization assertion creator failed")
 _UNNAMED = Sign(
     "plugin-not-loaded",
     Role.CAUSE,

@@ -5,14 +5,13 @@ import contextlib
 import itertools
 import os
 import time
-from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List, Optional
+from typing import Any, Callable, Dict, Iterator, List
 
 import numpy as np
 
 from .. import cuda, machine
 from ..building.gauges import open_gauge
-from ..building.memory import Meter
+from ..building.memory import Meter, resident
 from ..files import MB
 from .models import LoadedDetector
 
@@ -26,7 +25,7 @@ def measure(load: Callable[[], LoadedDetector], picture: np.ndarray, seconds: fl
     with load() as detector, contextlib.closing(open_gauge()) as gauge:
         detections = detector(picture)
         gpu = cuda.gpu() if detector.backend == "tensorrt" else None
-        memory = {"host": _resident_mb(), "gpu": None}
+        memory = {"host": resident(os.getpid()) or None, "gpu": None}
         if gpu and gpu.integrated:  # CUDA's free memory would count the host's share again
             memory["gpu"] = max(meter.shared_with_gpu() - shared_before, 0) or None
         elif gpu and before:
@@ -81,10 +80,3 @@ def _throughput(detector: LoadedDetector, picture: np.ndarray, seconds: float) -
 
 def _milliseconds(seconds: List[float], percentile: int) -> float:
     return round(float(np.percentile(seconds, percentile)) * 1000, 4)
-
-
-def _resident_mb() -> Optional[int]:
-    try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") // MB
-    except OSError:
-        return None
