@@ -12,8 +12,8 @@ import numpy as np
 
 from trtfit.board.api import load
 from trtfit.board.runtime import copying
+from trtfit.board.runtime.frame_layout import layout_of
 from trtfit.board.runtime.frames import host_frame
-from trtfit.board.runtime.layout import layout_of
 
 
 def formats():

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trtfit.board import cuda, nvrtc
-from trtfit.board.adapter.running import Engine
+from trtfit.board.device import cuda, nvrtc
+from trtfit.board.device.adapter.running import Engine
 from trtfit.board.runtime import kernel_source, kernels
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_pipeline import GpuPipeline
-from trtfit.board.runtime.models import LoadedDetector
+from trtfit.board.runtime.loaded import LoadedDetector
 from trtfit.board.runtime.session import Session
 
 

@@ -15,7 +15,7 @@ from unittest import mock
 from int8_spread import score
 
 import trtfit
-from trtfit.board.bundle import open_bundle
+from trtfit.core.bundle import open_bundle
 from trtfit.evaluation.coco import Dataset
 from trtfit.lower.precision import int8
 

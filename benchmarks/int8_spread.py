@@ -16,9 +16,9 @@ import numpy as np
 import onnx_ir as ir
 
 import trtfit
-from trtfit.board.bundle import MANIFEST, open_bundle, sha256
 from trtfit.board.runtime.onnx_backend import _variant
 from trtfit.cli.eval import _THRESHOLD
+from trtfit.core.bundle import MANIFEST, open_bundle, sha256
 from trtfit.evaluation.coco import Dataset
 
 SEEDS = 20

@@ -5,11 +5,11 @@ python benchmarks/nms_kernel.py
 
 import numpy as np
 
-from trtfit.board import cuda
+from trtfit.board.device import cuda
 from trtfit.board.runtime import kernels
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
-from trtfit.board.spec import Classes, InputSpec, Selection
+from trtfit.core.spec import Classes, InputSpec, Selection
 
 BOXES, CLASSES, REPEATS = 25200, 80, 20
 SPEC, SELECTION = InputSpec(640, 640), Selection(0.25, 0.45, 300, 300)

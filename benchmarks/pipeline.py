@@ -24,10 +24,10 @@ import numpy as np
 import pipeline_contestants as contestants
 
 import trtfit
-from trtfit.board import cuda
-from trtfit.board.bundle import open_bundle
-from trtfit.board.nms import iou
-from trtfit.board.preprocess import normalise, prepare
+from trtfit.board.device import cuda
+from trtfit.core.bundle import open_bundle
+from trtfit.core.steps.nms import iou
+from trtfit.core.steps.preprocess import normalise, prepare
 
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared"))
 MODELS = ("ssdlite", "yolo-fastest", "yolov5n", "yolov4")

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from trtfit.board import cuda
-from trtfit.board.adapter.running import Engine
-from trtfit.board.preprocess import place, to_picture
+from trtfit.board.device import cuda
+from trtfit.board.device.adapter.running import Engine
 from trtfit.board.runtime.session import Session
+from trtfit.core.steps.preprocess import place, to_picture
 
 
 class Floor:

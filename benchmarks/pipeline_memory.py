@@ -9,10 +9,10 @@ import sys
 
 import numpy as np
 
-from trtfit.board import cuda
 from trtfit.board.api import load
-from trtfit.board.bundle import PROBE, open_bundle
-from trtfit.board.probe import load_probe
+from trtfit.board.device import cuda
+from trtfit.core.bundle import PROBE, open_bundle
+from trtfit.core.bundle.probe import load_probe
 
 STEPS, SLACK_MB = 10, 2
 

@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 import trtfit
 from trtfit import rules, sources, targets
-from trtfit.board.manifest import FP32_PREFIX
-from trtfit.board.pictures import read_picture
+from trtfit.core.bundle.manifest import FP32_PREFIX
+from trtfit.core.pictures import read_picture
 from trtfit.graph.builder import Builder
 from trtfit.graph.edit import copy
 from trtfit.lower.network import finish

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from trtfit.board import cuda
-from trtfit.board.adapter.running import Engine
 from trtfit.board.building import ensure_engine
-from trtfit.board.bundle import PROBE, open_bundle
-from trtfit.board.matching import Candidates
-from trtfit.board.preprocess import prepare
-from trtfit.board.probe import load_probe
-from trtfit.board.prove.network import limits_for, measure
+from trtfit.board.device import cuda
+from trtfit.board.device.adapter.running import Engine
+from trtfit.board.proving.network import limits_for, measure
 from trtfit.board.runtime.session import Session
-from trtfit.board.tolerances import Limits
+from trtfit.core.bundle import PROBE, open_bundle
+from trtfit.core.bundle.probe import load_probe
+from trtfit.core.comparing.matching import Candidates
+from trtfit.core.comparing.tolerances import Limits
+from trtfit.core.steps.preprocess import prepare
 
 
 def main(folder, precision, *others):

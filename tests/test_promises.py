@@ -2,17 +2,18 @@
 
 import inspect
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 from support.answers import assert_same
 
 import trtfit
-from trtfit.board import manifest as manifests
-from trtfit.board.bundle import PROBE, open_bundle
-from trtfit.board.nms import to_detections
-from trtfit.board.probe import load_probe
 from trtfit.cli import main
+from trtfit.core.bundle import PROBE, open_bundle
+from trtfit.core.bundle import manifest as manifests
+from trtfit.core.bundle.probe import load_probe
+from trtfit.core.steps.nms import to_detections
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 ARGUMENTS = {
@@ -53,6 +54,21 @@ def test_the_flags(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     assert {"--help", *FLAGS[command].split()} <= set(capsys.readouterr().out.replace(",", " ").split())
+
+
+def test_the_imports_of_a_users_copy_of_the_triton_client():
+    from trtfit.board.errors import BadInput
+    from trtfit.board.pictures import note_skipped, pictures_in, read_picture
+    from trtfit.board.preprocess import prepare, to_picture
+    from trtfit.board.spec import InputSpec
+
+    assert BadInput is trtfit.BadInput
+    assert all(map(callable, (note_skipped, pictures_in, read_picture, prepare, to_picture, InputSpec)))
+
+
+def test_a_stored_pickle_of_a_detection():
+    stored = b"ctrtfit.board.spec\nDetection\n((I1\nI2\nI3\nI4\ntF0.5\nI7\nVcat\ntR."
+    assert type(found := pickle.loads(stored)) is trtfit.Detection and found == ((1, 2, 3, 4), 0.5, 7, "cat")
 
 
 def holds(whole, part):

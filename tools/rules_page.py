@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from trtfit.board.jetson import dotted
-from trtfit.board.parser_messages import BY_KEY
+from trtfit.core.facts.jetson import dotted
+from trtfit.core.facts.parser_messages import BY_KEY
 from trtfit.rules.catalogue import MODULES
 from trtfit.rules.rule import ANY, PORT
 from trtfit.targets.tensorrt import LINES, RTX

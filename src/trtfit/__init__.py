@@ -6,18 +6,18 @@ The names in `__all__` are the public API. Every sub-module is private and may c
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .board import __version__
-from .board.errors import BadInput, Refused, TrtfitError
+from .core import __version__
+from .core.errors import BadInput, Refused, TrtfitError
 
 if TYPE_CHECKING:
     from .board.api import build, load
-    from .board.spec import Detection
     from .conversion import convert
+    from .core.spec import Detection
 
 __all__ = ["BadInput", "Detection", "Refused", "TrtfitError", "__version__", "build", "convert", "load"]
 
 # Loaded on first use, so that `trtfit --help` waits for neither NumPy nor ONNX.
-_HOMES = {"build": ".board.api", "load": ".board.api", "Detection": ".board.spec", "convert": ".conversion"}
+_HOMES = {"build": ".board.api", "load": ".board.api", "Detection": ".core.spec", "convert": ".conversion"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import onnx_ir as ir
 
-from .board.nms import Chosen
-from .board.spec import Classes, InputSpec, Selection
+from .core.spec import Classes, InputSpec, Selection
+from .core.steps.nms import Chosen
 from .graph.builder import Builder
 from .graph.evaluate import Session
 

@@ -12,8 +12,8 @@ from support.consumers import AWKWARD_LABELS, assert_sees_what_the_original_sees
 
 import trtfit
 from trtfit import consumers, targets
-from trtfit.board.bundle import open_bundle
-from trtfit.board.spec import InputSpec
+from trtfit.core.bundle import open_bundle
+from trtfit.core.spec import InputSpec
 
 
 def key_file(bundle, name=None):

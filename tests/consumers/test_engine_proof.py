@@ -10,11 +10,11 @@ from support import sample, toy_detector
 from support.emulated_gpu import emulate
 
 import trtfit
-from trtfit.board import prove
-from trtfit.board.bundle import PROBE, open_bundle
-from trtfit.board.probe import load_probe
-from trtfit.board.prove import consumer
+from trtfit.board import proving
+from trtfit.board.proving import consumer
 from trtfit.board.runtime import kernels
+from trtfit.core.bundle import PROBE, open_bundle
+from trtfit.core.bundle.probe import load_probe
 from trtfit.verify.emitted import Emitted
 
 PRECISIONS = ["fp32", "fp16", "int8"]
@@ -82,7 +82,7 @@ def test_a_stored_bundle_of_format_1_is_proved_on_the_whole_path(monkeypatch, tm
     run, source = graph(bundle, variant.file), variant.inputs[0].name
     monkeypatch.setattr(kernels, "load", lambda cache: module)
     monkeypatch.setattr(
-        prove, "Engine", lambda plan: toy_detector.Engine(variant, lambda views: run({source: views[source]}))
+        proving, "Engine", lambda plan: toy_detector.Engine(variant, lambda views: run({source: views[source]}))
     )
-    result = prove.engine(bundle, variant, b"", "fp32")
+    result = proving.engine(bundle, variant, b"", "fp32")
     assert (result.wrong, result.unproved, result.path) == (None, None, "graph")

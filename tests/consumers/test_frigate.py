@@ -13,7 +13,7 @@ from support import heads, sample
 from support.consumers import AWKWARD_LABELS, assert_sees_what_the_original_sees
 
 import trtfit
-from trtfit.board.bundle import open_bundle
+from trtfit.core.bundle import open_bundle
 
 
 def read_config(bundle):

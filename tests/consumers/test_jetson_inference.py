@@ -10,8 +10,9 @@ from support.consumers import AWKWARD_LABELS, assert_sees_what_the_original_sees
 
 import trtfit
 from trtfit import consumers, targets
-from trtfit.board.bundle import open_bundle
-from trtfit.board.consumers import engine_file
+from trtfit.core.bundle import open_bundle
+from trtfit.core.bundle.consumer_tensors import engine_file
+from trtfit.core.pictures import read_picture
 
 
 def read_labels(path):
@@ -71,7 +72,7 @@ def test_detectnet_sees_what_the_original_sees(target, subject, engine, tmp_path
 def test_without_nms_detectnet_merges_the_boxes_itself(engine, tmp_path):
     options = {"target": "jetpack-4.6", "consumer": "jetson-inference", "nms": "none"}
     bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", **options)
-    picture = trtfit.board.pictures.read_picture(sample.PICTURE)
+    picture = read_picture(sample.PICTURE)
     found = detectnet(bundle, engine(bundle / "model.onnx"), picture, printed_flags(bundle), jetpack_4=True)
     assert {label for _, _, label in found} == {shape["label"] for shape in sample.TRUTH}
 

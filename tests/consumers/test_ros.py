@@ -10,7 +10,7 @@ from support import sample
 from support.ros import launch, launchers
 
 import trtfit
-from trtfit.board.bundle import open_bundle
+from trtfit.core.bundle import open_bundle
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/ssd-ros-xavier-nx.md"
 

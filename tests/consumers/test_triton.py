@@ -18,7 +18,7 @@ from support import sample
 from support.consumers import AWKWARD_LABELS, assert_sees_what_the_original_sees
 
 import trtfit
-from trtfit.board.bundle import open_bundle
+from trtfit.core.bundle import open_bundle
 
 schema = pytest.importorskip("tritonclient.grpc.model_config_pb2", reason="needs tritonclient")
 TYPES = {schema.TYPE_FP32: ("FP32", np.float32), schema.TYPE_INT32: ("INT32", np.int32)}

@@ -11,7 +11,7 @@ import pytest
 from support import sample
 
 import trtfit
-from trtfit.board.pictures import read_picture
+from trtfit.core.pictures import read_picture
 
 triton = pytest.importorskip("tritonclient.http", reason="needs tritonclient")
 

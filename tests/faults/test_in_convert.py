@@ -41,7 +41,7 @@ WAYS = {
 EFFICIENT, BATCHED, PLAIN = (f"lower/nms/{form}.py" for form in ("efficient", "batched", "plain"))
 HALF, INT8 = "lower/precision/half.py", "lower/precision/int8.py"
 DARKNET = "sources/darknet/"
-API, PIXELS = "sources/object_detection_api/", "board/preprocess.py"
+API, PIXELS = "sources/object_detection_api/", "core/steps/preprocess.py"
 THIRD_PICTURE = (
     "    import numpy as np\n    third = build.op('Slice', np.float32([1, 1, 0.9, 1]).reshape(4, 1, 1), np.int64([0]), "
     "build.slice(build.op('Shape', scores), 0, 0, 1))\n    scores = build.op('Mul', scores, third)\n"
@@ -96,15 +96,16 @@ FAULTS = [
     ("yolov8", "graph/builder.py", '"Mul", sizes, 0.5', '"Mul", sizes, 0.51'),
     ("yolov8", "conversion/probing.py", "scores[rows].astype(np.float16)", "scores[rows[::-1]].astype(np.float16)"),
     # NMS in NumPy, which the others used to be compared with
-    ("yolov8", "board/nms.py", "> np.float32(selection.iou_threshold)",
+    ("yolov8", "core/steps/nms.py", "> np.float32(selection.iou_threshold)",
      "> np.float32(selection.iou_threshold + 0.005)"),
-    ("yolov8", "board/nms.py", "np.float32(selection.score_threshold)",
+    ("yolov8", "core/steps/nms.py", "np.float32(selection.score_threshold)",
      "np.float32(selection.score_threshold + 0.002)"),
-    ("yolov8", "board/nms.py", "_area(first) + _area(second) - shared", "_area(first) + _area(second)"),
-    ("yolov8", "board/nms.py", "(same_class | selection.class_agnostic)", "True"),
-    ("yolov8", "board/nms.py", "if selection.best_class_only:", "if False:"),
-    ("ssd", "board/nms.py", "len(kept) < selection.max_detections", "len(kept) <= selection.max_detections"),
-    ("yolov8", "board/nms.py", "classes.ids[column], classes.names[column]", "classes.ids[0], classes.names[column]"),
+    ("yolov8", "core/steps/nms.py", "_area(first) + _area(second) - shared", "_area(first) + _area(second)"),
+    ("yolov8", "core/steps/nms.py", "(same_class | selection.class_agnostic)", "True"),
+    ("yolov8", "core/steps/nms.py", "if selection.best_class_only:", "if False:"),
+    ("ssd", "core/steps/nms.py", "len(kept) < selection.max_detections", "len(kept) <= selection.max_detections"),
+    ("yolov8", "core/steps/nms.py", "classes.ids[column], classes.names[column]",
+     "classes.ids[0], classes.names[column]"),
     # Each NMS form
     ("efficient", EFFICIENT, "max(selection.score_threshold, 1e-6)", "selection.score_threshold + 0.2"),
     ("efficient", EFFICIENT, "max(selection.score_threshold, 1e-6)", "selection.score_threshold - 0.01"),

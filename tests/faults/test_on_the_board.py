@@ -1,6 +1,6 @@
 """Faults planted in the kernels and in the code around an engine. `build` must never leave one in `run`'s way.
 
-tests/board/test_prove.py has the faults of engines themselves.
+tests/board/proving has the faults of engines themselves.
 """
 
 import pytest
@@ -30,9 +30,9 @@ KERNELS = [
 ]
 RUNTIME = "board/runtime/"
 AROUND_THE_KERNELS = [
-    (RUNTIME + "layout.py", "padded[0], 4, red", "padded[0], 3, red"),
-    (RUNTIME + "layout.py", "(pixels[..., ::-1], 3, 2, -1)", "(pixels[..., ::-1], 3, 0, 1)"),
-    (RUNTIME + "layout.py", "pixels[..., 0], 1, 0, 0", "pixels[..., 0], 1, 0, 1"),
+    (RUNTIME + "frame_layout.py", "padded[0], 4, red", "padded[0], 3, red"),
+    (RUNTIME + "frame_layout.py", "(pixels[..., ::-1], 3, 2, -1)", "(pixels[..., ::-1], 3, 0, 1)"),
+    (RUNTIME + "frame_layout.py", "pixels[..., 0], 1, 0, 0", "pixels[..., 0], 1, 0, 1"),
     (RUNTIME + "gpu_resize.py", "if geometry is not slot.geometry:", "if slot.geometry is None:"),
     (RUNTIME + "gpu_resize.py", "*steps(spec, width, height))", "*steps(spec, height, width)[:1], 1)"),
     (RUNTIME + "gpu_resize.py", "slot.landing.address - lowest", "slot.landing.address"),
@@ -47,11 +47,11 @@ AROUND_THE_KERNELS = [
     (RUNTIME + "gpu_pipeline.py", "map(self._results.read, range(count))", "map(self._results.read, [0] * count)"),
 ]
 ON_EVERY_PATH = [
-    (RUNTIME + "layout.py", "self.pixel_stride, self.channel_stride", "self.pixel_stride, 0"),
-    (RUNTIME + "pipeline.py", "(earlier_of_class < selection.max_per_class)", "True"),
+    (RUNTIME + "frame_layout.py", "self.pixel_stride, self.channel_stride", "self.pixel_stride, 0"),
+    ("core/bundle/graph_outputs.py", "(earlier_of_class < selection.max_per_class)", "True"),
     (RUNTIME + "pipeline.py", "(frame.shape[1], frame.shape[0]) for", "frames[0].shape[1::-1] for"),
     (RUNTIME + "pipeline.py", "or selection.score_threshold < manifest.selection.score_threshold", ""),
-    (RUNTIME + "models.py", "for pipeline, group in zip(itertools.cycle(pipelines), groups)",
+    (RUNTIME + "loaded.py", "for pipeline, group in zip(itertools.cycle(pipelines), groups)",
      "for pipeline, group in zip(itertools.cycle(pipelines), (each[::-1] for each in groups))"),
 ]  # fmt: skip
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from support.sample import PICTURE
 
-from trtfit.board import cuda, prove
+from trtfit.board import proving
 from trtfit.board.api import load
 from trtfit.board.building import ensure_engine
-from trtfit.board.bundle import open_bundle
+from trtfit.board.device import cuda
 from trtfit.board.doctor import trials
-from trtfit.board.pictures import read_picture
 from trtfit.board.runtime.session import Session
+from trtfit.core.bundle import open_bundle
+from trtfit.core.pictures import read_picture
 
 sample = pytest.mark.engine("sample-none", "fp32")
 
@@ -67,7 +68,7 @@ def test_an_engine_that_cannot_be_recorded_is_proved_on_single_launches(built, s
     bundle = open_bundle(built)
     engine = ensure_engine(bundle, "fp32")
     codes = spoil_recordings()
-    verdict = prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32", dla=dla)
+    verdict = proving.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32", dla=dla)
     assert (verdict.wrong, verdict.path, len(codes)) == (None, "launches", 0 if dla else 1), verdict
 
 

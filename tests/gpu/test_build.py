@@ -16,8 +16,8 @@ import pytest
 from support import plain_build
 
 from trtfit.board.building.buildlog import Digest
-from trtfit.board.building.memory import resident
-from trtfit.board.bundle import sha256
+from trtfit.board.device.memory import resident
+from trtfit.core.bundle import sha256
 
 pytestmark = pytest.mark.engine("sample-efficient", "fp32")
 

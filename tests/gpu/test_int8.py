@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from support.sample import PICTURE, assert_finds_the_shapes
 
-from trtfit.board import cuda
-from trtfit.board.adapter.running import Engine
 from trtfit.board.api import build, load
+from trtfit.board.device import cuda
+from trtfit.board.device.adapter.running import Engine
 from trtfit.board.runtime.session import Session
 
 SAMPLES = ("sample-quantised", "sample-calibrated")  # Q/DQ nodes; TensorRT 7's calibration cache

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from trtfit.board import cuda
-from trtfit.board.adapter.running import Engine
 from trtfit.board.api import build
+from trtfit.board.device import cuda
+from trtfit.board.device.adapter.running import Engine
 from trtfit.board.runtime.session import Session
 
 CASES = ("efficient", "efficient-options", "batched", "batched-options", "batched-dynamic")

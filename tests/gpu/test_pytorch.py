@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from trtfit.board.api import load
-from trtfit.board.errors import BadInput
-from trtfit.board.pictures import read_picture
+from trtfit.core.errors import BadInput
+from trtfit.core.pictures import read_picture
 
 
 @pytest.mark.engine("sample-none", "fp32")

@@ -11,8 +11,8 @@ from support.families import FAMILIES
 
 from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
-from trtfit.board.bundle import open_bundle
-from trtfit.board.pictures import read_picture
+from trtfit.core.bundle import open_bundle
+from trtfit.core.pictures import read_picture
 
 TOLERANCE = {"fp32": {"overlap": 0.99, "score": 0.002}, "fp16": {"overlap": 0.97, "score": 0.01}}
 PEDESTRIANS = [

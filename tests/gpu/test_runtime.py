@@ -12,17 +12,18 @@ import pytest
 from support.answers import assert_same
 from support.sample import PICTURE, assert_finds_the_shapes
 
-from trtfit.board import cuda, nvrtc, prove
-from trtfit.board.adapter import running
+from trtfit.board import proving
 from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
-from trtfit.board.bundle import open_bundle
 from trtfit.board.commands import COMMANDS, dispatch
-from trtfit.board.nms import to_detections
-from trtfit.board.pictures import read_picture
-from trtfit.board.probe import load_probe
+from trtfit.board.device import cuda, nvrtc
+from trtfit.board.device.adapter import running
 from trtfit.board.runtime import kernels
 from trtfit.board.runtime.session import Session
+from trtfit.core.bundle import open_bundle
+from trtfit.core.bundle.probe import load_probe
+from trtfit.core.pictures import read_picture
+from trtfit.core.steps.nms import to_detections
 
 FORMS = ("none", "efficient", "batched", "plain")
 ENGINES = [("sample-" + form, "fp32") for form in FORMS + ("logits",)]
@@ -109,10 +110,10 @@ def test_two_detectors_load_and_run_on_two_threads(built, views):
 def test_the_proof_catches_an_engine_that_is_fed_wrongly(built):
     bundle = open_bundle(built)
     engine = ensure_engine(bundle, "fp32")
-    verdict = prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
+    verdict = proving.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
     assert (verdict.wrong, verdict.unproved, verdict.path) == (None, None, "graph")
     padded = bundle.manifest._replace(input=bundle.manifest.input._replace(fit="corner"))
-    verdict = prove.engine(bundle._replace(manifest=padded), engine.variant, engine.path.read_bytes(), "fp16")
+    verdict = proving.engine(bundle._replace(manifest=padded), engine.variant, engine.path.read_bytes(), "fp16")
     assert "part before NMS" in verdict.wrong
 
 
@@ -121,7 +122,7 @@ def test_a_faulty_kernel_is_done_without(built, monkeypatch):
     bundle, source = open_bundle(built), kernels.kernel_source()
     engine = ensure_engine(bundle, "fp32")
     monkeypatch.setattr(kernels, "kernel_source", lambda: source.replace(b"> job.iou_threshold;", b"> 2;"))
-    verdict = prove.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
+    verdict = proving.engine(bundle, engine.variant, engine.path.read_bytes(), "fp32")
     assert (verdict.wrong, verdict.path) == (None, "cpu") and "detection" in verdict.slower
 
 
@@ -166,7 +167,7 @@ def test_compute_sanitizer_finds_nothing_in_the_kernels(gpu_work):
         "-q",
         "-k",
         "not compile",
-        str(Path(__file__).parents[1] / "board/test_kernels.py"),
+        str(Path(__file__).parents[1] / "board/runtime/test_kernels.py"),
     ]
     for tool in ("memcheck", "racecheck", "synccheck"):
         command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"] + tests

@@ -4,7 +4,7 @@ import onnx_ir as ir
 import pytest
 
 from trtfit import Refused
-from trtfit.board.manifest import Batch
+from trtfit.core.bundle.manifest import Batch
 from trtfit.graph.evaluate import Session
 from trtfit.graph.fold import fold
 from trtfit.lower.batch import rebatch

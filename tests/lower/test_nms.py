@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trtfit import BadInput, targets
-from trtfit.board.manifest import Batch
-from trtfit.board.nms import select
-from trtfit.board.scenes import crowd
-from trtfit.board.spec import Selection
+from trtfit.core.bundle.manifest import Batch
+from trtfit.core.comparing.scenes import crowd
+from trtfit.core.spec import Selection
+from trtfit.core.steps.nms import select
 from trtfit.graph.evaluate import Session
 from trtfit.lower import nms
 from trtfit.lower.nms.stage import Task

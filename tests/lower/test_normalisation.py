@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from trtfit.board import preprocess
-from trtfit.board.spec import InputSpec
+from trtfit.core.spec import InputSpec
+from trtfit.core.steps import preprocess
 from trtfit.graph.builder import Builder
 from trtfit.graph.edit import tidy
 from trtfit.graph.evaluate import Session

@@ -9,10 +9,10 @@ import pytest
 from support.small_graphs import Given, assert_repaired, chain, parse, single
 
 from trtfit import Refused, rules, targets
-from trtfit.board.manifest import Batch
-from trtfit.generic import fit
+from trtfit.core.bundle.manifest import Batch
 from trtfit.graph.edit import constant
 from trtfit.lower.precision import int8
+from trtfit.raw_fitting import fit
 
 VERSIONS = ["7.1", "7.2", "8.0", "8.2", "8.4", "8.5", "8.6", "10.0"]
 WEIGHTS = "float[3,2] w = {1,2,3,4,5,6}"

@@ -9,7 +9,7 @@ from support.small_graphs import assert_repaired, parse
 
 import trtfit
 from trtfit import Refused, rules, targets
-from trtfit.board.bundle import open_bundle
+from trtfit.core.bundle import open_bundle
 from trtfit.graph.fold import fold
 
 

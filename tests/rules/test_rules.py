@@ -9,8 +9,8 @@ import pytest
 from support.small_graphs import Given, assert_repaired, parse, run, single
 
 from trtfit import Refused, rules, targets
-from trtfit.board.jetson import dotted
-from trtfit.board.parser_messages import BY_KEY, MESSAGES
+from trtfit.core.facts.jetson import dotted
+from trtfit.core.facts.parser_messages import BY_KEY, MESSAGES
 from trtfit.graph.fold import fold
 from trtfit.rules import Kind
 from trtfit.rules.catalogue import RULES

@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 
 import trtfit
-from trtfit.board import manifest as manifests
-from trtfit.board.bundle import sha256
-from trtfit.board.manifest import Batch, Manifest, Tensor, Variant
-from trtfit.board.spec import InputSpec
+from trtfit.core.bundle import manifest as manifests
+from trtfit.core.bundle import sha256
+from trtfit.core.bundle.manifest import Batch, Manifest, Tensor, Variant
+from trtfit.core.spec import InputSpec
 
 DESKTOP = ["Some GPU", [8, 6], 8 << 30, 7 << 30, False]
 NANO = ["NVIDIA Tegra X1", [5, 3], 4 << 30, 3 << 30, True]

@@ -22,7 +22,7 @@ from trtfit.graph.evaluate import CannotRun, Session
 PACKAGE = Path(trtfit.__file__).parent
 _NO_LIMIT = 1 << 30
 _EMITTED = ("families", "whole", "sample")
-_CHECKING = ("rules", "graph", "targets", "board/operators.py", "board/parser_messages.py")
+_CHECKING = ("rules", "graph", "targets", "core/facts")
 
 
 class Entry(NamedTuple):

@@ -15,9 +15,9 @@ import trtfit
 from support import sample
 from support.node_tests import NodeTest
 from trtfit import consumers, rules, sources
-from trtfit.board.manifest import Batch
 from trtfit.conversion.consumer_graphs import consumer_graphs
 from trtfit.conversion.detector_bundle import LOWEST_DEFAULT_THRESHOLD
+from trtfit.core.bundle.manifest import Batch
 from trtfit.graph.fold import fold
 from trtfit.graph.inlining import inlined
 from trtfit.lower import nms

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from trtfit.board import cuda, runtime
+from trtfit.board import runtime
+from trtfit.board.device import cuda
 from trtfit.board.runtime import kernels
 
 _INVALID_CONTEXT, _CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 201, 900, 901

@@ -4,10 +4,10 @@ import numpy as np
 
 from support.darknet import texture
 from trtfit import sources
-from trtfit.board import compare
-from trtfit.board.manifest import Batch
-from trtfit.board.preprocess import normalise, prepare
-from trtfit.board.tolerances import SAME
+from trtfit.core.bundle.manifest import Batch
+from trtfit.core.comparing import row_by_row
+from trtfit.core.comparing.tolerances import SAME
+from trtfit.core.steps.preprocess import normalise, prepare
 from trtfit.graph.evaluate import Session
 from trtfit.lower.network import lower_network
 from trtfit.sources.hints import Hints
@@ -31,5 +31,5 @@ def assert_read_as_meant(lifted, export, tolerance=SAME, rows=slice(None)):
     network, _ = lower_network(lifted.detector, find("jetpack-4.4"), Batch())
     boxes, scores = Session(network)({"picture": planes[None]})
     assert meant[1].std() > 0.01
-    assert compare.before_nms(meant, original[:2], tolerance) is None
-    assert compare.before_nms(meant, (boxes[0], scores[0]), tolerance) is None
+    assert row_by_row.before_nms(meant, original[:2], tolerance) is None
+    assert row_by_row.before_nms(meant, (boxes[0], scores[0]), tolerance) is None

@@ -4,7 +4,7 @@ import json
 
 import trtfit
 from support.answers import assert_same
-from trtfit.board.bundle import open_bundle
+from trtfit.core.bundle import open_bundle
 
 
 def assert_reproduces(bundle, reference, pictures, min_iou=0.99, score=0.002):

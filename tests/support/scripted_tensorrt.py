@@ -297,8 +297,8 @@ def install(trt, folder):
         stage.graph = plan.decode().split()[2]
         return stage.reach(phase)
 
-    _replace("cuda", gpu=lambda measure_free=True: stage.script["gpu"] and Gpu(*stage.script["gpu"]))
-    _replace("nvrtc", find=lambda: stage.script.get("nvrtc"))
+    _replace("device.cuda", gpu=lambda measure_free=True: stage.script["gpu"] and Gpu(*stage.script["gpu"]))
+    _replace("device.nvrtc", find=lambda: stage.script.get("nvrtc"))
     verdict = dict({"unproved": None, "margin": 9, "path": "graph", "slower": None}, **stage.script.get("verdict", {}))
 
     def prove_engine(bundle, variant, plan, precision, cache, dla):
@@ -306,7 +306,7 @@ def install(trt, folder):
         return types.SimpleNamespace(wrong=prove("prove", plan), **verdict)
 
     _replace(
-        "prove",
+        "proving",
         engine=prove_engine,
         nms_stage=lambda bundle, variant, plan, precision: prove("stage", plan),
     )

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
 from trtfit import rules, targets
-from trtfit.board.operators import OPERATOR_SINCE
+from trtfit.core.facts.operators import OPERATOR_SINCE
 from trtfit.graph import nodes
 from trtfit.graph.builder import Builder
 from trtfit.graph.evaluate import CannotRun, Session

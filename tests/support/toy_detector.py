@@ -4,11 +4,12 @@
 import numpy as np
 
 from support.emulated_gpu import array_at
-from trtfit.board import cuda, nms
-from trtfit.board.adapter.running import Port
-from trtfit.board.errors import Refused
-from trtfit.board.manifest import Manifest, Tensor, Variant
-from trtfit.board.spec import Classes, InputSpec, Selection
+from trtfit.board.device import cuda
+from trtfit.board.device.adapter.running import Port
+from trtfit.core.bundle.manifest import Manifest, Tensor, Variant
+from trtfit.core.errors import Refused
+from trtfit.core.spec import Classes, InputSpec, Selection
+from trtfit.core.steps import nms
 
 SIDE, CAP = 4, 12
 SELECTION = Selection(0.5, 0.3, CAP, 3)

@@ -4,12 +4,13 @@ import numpy as np
 
 from support import toy_detector as toy
 from support.emulated_gpu import emulate
-from trtfit.board import nms, prove
-from trtfit.board.bundle import PROBE, Bundle, sha256
-from trtfit.board.manifest import Batch
-from trtfit.board.preprocess import prepare
-from trtfit.board.probe import Probe, dump_probe
+from trtfit.board import proving
 from trtfit.board.runtime import kernels
+from trtfit.core.bundle import PROBE, Bundle, sha256
+from trtfit.core.bundle.manifest import Batch
+from trtfit.core.bundle.probe import Probe, dump_probe
+from trtfit.core.steps import nms
+from trtfit.core.steps.preprocess import prepare
 
 PICTURE = np.random.RandomState(0).randint(0, 160, (7, 9, 3)).astype(np.uint8)
 PICTURE[:2, :4, 0] = 250, 250, 240, 240  # two boxes that overlap
@@ -48,5 +49,5 @@ def proof(
     (folder / PROBE).write_bytes(dump_probe(Probe(PICTURE, found, best, toy.BOXES[best], scores[best], rows is None)))
     bundle = Bundle(folder, manifest._replace(hashes={PROBE: sha256(folder / PROBE)}))
     variant = toy.variant(form, batch)
-    monkeypatch.setattr(prove, "Engine", lambda plan: toy.Engine(variant, network, recordable))
-    return prove.engine(bundle, variant, b"", precision, dla=dla)
+    monkeypatch.setattr(proving, "Engine", lambda plan: toy.Engine(variant, network, recordable))
+    return proving.engine(bundle, variant, b"", precision, dla=dla)

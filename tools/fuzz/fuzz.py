@@ -20,7 +20,7 @@ import atheris
 with atheris.instrument_imports(include=["trtfit"]):
     from readers import READERS
 
-    from trtfit.board.errors import TrtfitError
+    from trtfit.core.errors import TrtfitError
 
 VALUE = re.compile(rb'"[^"\n]*"|[\w.+-]+')
 AWKWARD = (

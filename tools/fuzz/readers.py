@@ -7,9 +7,10 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 
-from trtfit.board import bundle, manifest
 from trtfit.board.commands import explain
-from trtfit.board.spec import Classes, InputSpec, Selection
+from trtfit.core import bundle
+from trtfit.core.bundle import manifest
+from trtfit.core.spec import Classes, InputSpec, Selection
 from trtfit.sources import kind, labels
 from trtfit.sources.darknet.cfg import read_cfg
 from trtfit.sources.darknet.network import Network

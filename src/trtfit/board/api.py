@@ -4,14 +4,14 @@ import importlib.util
 import numbers
 from typing import Any, Optional
 
-from . import adapter, cuda
-from .building import build
-from .bundle import Bundle, PathLike, open_bundle
-from .console import note
-from .errors import BadInput, Refused
-from .manifest import PRECISIONS
+from ..core.bundle import Bundle, PathLike, open_bundle
+from ..core.bundle.manifest import PRECISIONS
+from ..core.console import note
+from ..core.errors import BadInput, Refused
+from .building import build, ensure_engine
+from .device import adapter, cuda
 from .runtime import BACKENDS, onnx_backend
-from .runtime.models import LoadedDetector, LoadedNetwork
+from .runtime.loaded import LoadedDetector, LoadedNetwork
 from .runtime.pipeline import HostPipeline
 
 __all__ = ["build", "load"]
@@ -43,7 +43,7 @@ def load(
     if _choose_backend(backend) == "tensorrt":
         from .runtime import tensorrt_backend
 
-        return tensorrt_backend.load(opened, precision, selection)
+        return tensorrt_backend.load(ensure_engine(opened, precision), opened.manifest, selection)
     network, variant = onnx_backend.open_network(opened, precision)
     precision = variant.precision or "fp32"
     if selection is None:

@@ -1,17 +1,5 @@
-"""The errors that users see. Each message names the cause and the way out."""
+"""Released names: the Triton client in users' bundles imports them, and stored pickles of errors name this module."""
 
+from ..core.errors import BadInput, Refused, TrtfitError
 
-class TrtfitError(Exception):
-    """Base of every error that trtfit raises on purpose."""
-
-    exit_code = 1
-
-
-class Refused(TrtfitError):
-    """The model, its verification or its build does not pass."""
-
-
-class BadInput(TrtfitError):
-    """Bad usage, or a file that cannot be read."""
-
-    exit_code = 2
+__all__ = ["BadInput", "Refused", "TrtfitError"]

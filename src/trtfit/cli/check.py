@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..board.commands import arguments
-from ..board.console import say
-from ..board.convert_command import as_flags, as_word, command_line
-from ..board.errors import BadInput, Refused
-from ..board.jetson import dotted, oldest_jetpack, where_to_get
+from ..core.bundle.convert_command import as_flags, as_word, command_line
+from ..core.console import say
+from ..core.errors import BadInput, Refused
+from ..core.facts.jetson import dotted, oldest_jetpack, where_to_get
 from ..targets import TARGETS
 from ..targets.default import choose
 from .startup import hurried
 from .table import print_table
 
 if TYPE_CHECKING:
-    from ..checkup import Report
+    from ..checking import Report
     from ..rules import Finding
 
 _REPAIRS = {
@@ -44,7 +44,7 @@ def main(args: argparse.Namespace) -> int:
     if every and args.board:
         raise BadInput("--target all covers every board. Leave --board out, or name one target.")
     with hurried():
-        from ..checkup import examine
+        from ..checking import examine
         from ..sources.hints import Hints
 
         reports = examine(args.model, targets, Hints(args.size, head=args.head))

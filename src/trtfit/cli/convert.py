@@ -4,11 +4,11 @@ import argparse
 import re
 from pathlib import Path
 
-from ..board.bundle import open_bundle
 from ..board.commands import arguments
 from ..board.commands.signals import ending_tidily
-from ..board.manifest import NMS_FORMS
-from ..board.spec import CHANNELS, FITS
+from ..core.bundle import open_bundle
+from ..core.bundle.manifest import NMS_FORMS
+from ..core.spec import CHANNELS, FITS
 from .summary import print_summary
 
 

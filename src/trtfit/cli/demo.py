@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from ..board.commands.signals import ending_tidily
-from ..board.console import note, say
+from ..core.console import note, say
 
 _SAMPLE = Path(__file__).parents[1] / "sample"
 _TARGET_WITHOUT_GPU = "jetpack-4.4"  # the strictest, which finds the most wrong with the sample
@@ -21,14 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     import numpy as np
 
-    from ..board import cuda, draw
     from ..board.api import load
-    from ..board.bundle import open_bundle
-    from ..board.errors import Refused
-    from ..board.machine import this_target
-    from ..board.nms import iou
-    from ..board.pictures import read_picture
+    from ..board.device import cuda
+    from ..board.device.own_target import this_target
     from ..conversion import convert
+    from ..core import draw
+    from ..core.bundle import open_bundle
+    from ..core.errors import Refused
+    from ..core.pictures import read_picture
+    from ..core.steps.nms import iou
     from .summary import print_summary
 
     note("The sample is a tiny SSD that finds shapes, exported by the TensorFlow Object Detection API and tf2onnx.")

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..board.commands import arguments
-from ..board.console import note, say
-from ..board.errors import BadInput
+from ..core.console import note, say
+from ..core.errors import BadInput
 
 _THRESHOLD = 0.001
 _MOST_NAMED = 10
@@ -40,7 +40,7 @@ def main(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from ..board.api import load, open_detector_bundle
-    from ..board.spec import Detection
+    from ..core.spec import Detection
     from ..evaluation import contestants
     from ..evaluation.coco import Dataset, Score
 

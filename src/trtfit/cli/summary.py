@@ -2,8 +2,8 @@
 
 import shlex
 
-from ..board.bundle import Bundle
-from ..board.console import say
+from ..core.bundle import Bundle
+from ..core.console import say
 
 
 def print_summary(bundle: Bundle, next_steps: bool = True) -> None:

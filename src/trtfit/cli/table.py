@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..board.console import say
+from ..core.console import say
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

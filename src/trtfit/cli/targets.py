@@ -2,9 +2,9 @@
 
 import argparse
 
-from ..board.console import say
-from ..board.jetson import BOARDS, dotted
-from ..board.machine import this_target
+from ..board.device.own_target import this_target
+from ..core.console import say
+from ..core.facts.jetson import BOARDS, dotted
 from ..targets import TARGETS, Target
 from .table import print_table
 

@@ -1,6 +1,6 @@
 """Adapts a detector to a program that people already run, so that they compile nothing."""
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 from .consumer import Consumer
 from .deepstream import DeepStream
 from .frigate import Frigate

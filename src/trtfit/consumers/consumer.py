@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jinja2
 import onnx_ir as ir
 
-from ..board.errors import BadInput, Refused
-from ..board.manifest import Batch, Manifest
-from ..board.spec import InputSpec
+from ..core.bundle.manifest import Batch, Manifest
+from ..core.errors import BadInput, Refused
+from ..core.spec import InputSpec
 from ..detector import Detector
 from ..graph.builder import Builder
 from ..lower.nms.stage import Detections, Task
@@ -38,7 +38,7 @@ class Consumer(ABC):
 
     name: str
     input_name = "picture"
-    input_units = "0..255"  # one of `board.consumers.UNITS`
+    input_units = "0..255"  # one of `consumer_tensors.UNITS`
     forms: tuple[str, ...] = ("efficient", "batched", "plain")  # the NMS forms that it can run
     precision = "fp32"  # unless the user says otherwise
     max_detections: int | None = None

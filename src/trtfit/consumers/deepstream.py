@@ -2,8 +2,8 @@
 
 import math
 
-from ..board.manifest import Batch, Manifest
-from ..board.spec import InputSpec
+from ..core.bundle.manifest import Batch, Manifest
+from ..core.spec import InputSpec
 from ..detector import Detector
 from ..graph.builder import Builder, integers
 from ..lower.network import batch_axis

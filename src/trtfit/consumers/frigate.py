@@ -7,8 +7,8 @@ import numpy as np
 import yaml
 
 from .. import targets
-from ..board.manifest import Manifest
-from ..board.spec import InputSpec
+from ..core.bundle.manifest import Manifest
+from ..core.spec import InputSpec
 from ..detector import Detector
 from ..graph.builder import Builder
 from ..lower.nms.stage import Detections, Task, step

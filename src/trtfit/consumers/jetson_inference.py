@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from ..board.errors import BadInput, Refused
-from ..board.manifest import Batch, Manifest
-from ..board.spec import InputSpec
+from ..core.bundle.manifest import Batch, Manifest
+from ..core.errors import BadInput, Refused
+from ..core.spec import InputSpec
 from ..detector import Detector
 from ..graph.builder import Builder
 from ..lower.nms.stage import Detections, Task

@@ -4,8 +4,8 @@ import json
 
 import onnx_ir as ir
 
-from ..board.manifest import Batch, Manifest
-from ..board.spec import InputSpec
+from ..core.bundle.manifest import Batch, Manifest
+from ..core.spec import InputSpec
 from ..detector import Detector
 from ..graph.builder import Builder
 from ..lower.network import batch_axis

@@ -6,11 +6,11 @@ from typing import Any
 
 from .. import consumers, sources
 from ..board.building.plan import warn_for_board
-from ..board.bundle import MODEL, PathLike
-from ..board.console import note
-from ..board.convert_command import as_flags
-from ..board.errors import BadInput
-from ..board.pictures import note_skipped
+from ..core.bundle import MODEL, PathLike
+from ..core.bundle.convert_command import as_flags
+from ..core.console import note
+from ..core.errors import BadInput
+from ..core.pictures import note_skipped
 from ..packing.contents import seal
 from ..packing.folder import prepare_output, staged
 from ..sources.hints import Hints

@@ -5,10 +5,10 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from .. import rules
-from ..board import consumers as tensors
-from ..board.errors import BadInput
-from ..board.manifest import FP32_PREFIX, PLUGIN_FORMS
 from ..consumers import Consumer
+from ..core.bundle import consumer_tensors as tensors
+from ..core.bundle.manifest import FP32_PREFIX, PLUGIN_FORMS
+from ..core.errors import BadInput
 from ..detector import Detector
 from ..graph.builder import Builder
 from ..graph.edit import copy, expose

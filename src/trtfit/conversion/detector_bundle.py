@@ -5,14 +5,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from .. import rules
-from ..board.bundle import PROBE
-from ..board.console import note
-from ..board.errors import BadInput
-from ..board.manifest import Batch, Claim, Manifest, Repair
-from ..board.nms import Chosen, to_detections
-from ..board.probe import dump_probe
-from ..board.spec import Selection
 from ..consumers import Consumer
+from ..core.bundle import PROBE
+from ..core.bundle.manifest import Batch, Claim, Manifest, Repair
+from ..core.bundle.probe import dump_probe
+from ..core.console import note
+from ..core.errors import BadInput
+from ..core.spec import Selection
+from ..core.steps.nms import Chosen, to_detections
 from ..detector import Detector
 from ..graph.edit import is_quantised
 from ..graph.saving import save
@@ -29,7 +29,6 @@ from ..verify.exposure import check_exposure
 from ..verify.pictures import BUILT_IN, tried_size, verification_pictures
 from ..verify.rehearsal import verify_reading
 from ..verify.resizing import verify_resizing
-from .checking import verify_graphs
 from .consumer_graphs import choose_form, consumer_graphs
 from .expecting import Confirmed, confirm
 from .graphs import Graph, runtime_graphs, store
@@ -37,6 +36,7 @@ from .memory import check_batch
 from .options import Options
 from .precision import Lowered, Networks, guard_overflow, lower_precision
 from .probing import choose_probe, weaknesses
+from .verifying import verify_graphs
 
 CALIBRATION = "calibration.cache"
 LOWEST_DEFAULT_THRESHOLD = 0.25  # TensorFlow's own 1e-8 only costs time

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .. import sources
-from ..board.console import note
-from ..board.convert_command import as_flags
-from ..board.errors import Refused, TrtfitError
-from ..board.manifest import Claim
-from ..board.matching import Candidates
-from ..board.pictures import read_picture
-from ..board.preprocess import normalise, prepare
-from ..board.spec import CHANNELS, FITS, InputSpec, Selection
+from ..core.bundle.convert_command import as_flags
+from ..core.bundle.manifest import Claim
+from ..core.comparing.matching import Candidates
+from ..core.console import note
+from ..core.errors import Refused, TrtfitError
+from ..core.pictures import read_picture
+from ..core.spec import CHANNELS, FITS, InputSpec, Selection
+from ..core.steps.preprocess import normalise, prepare
 from ..detector import decoder
 from ..graph.evaluate import Session
 from ..sources.conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions

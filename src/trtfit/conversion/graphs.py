@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from ..board.bundle import MODEL
-from ..board.manifest import Batch, Variant
+from ..core.bundle import MODEL
+from ..core.bundle.manifest import Batch, Variant
 from ..graph.saving import save, save_beside, weight_bytes
 from ..lower import nms
 from ..lower.nms.stage import Task

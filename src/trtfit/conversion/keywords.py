@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 
 
 def _text(value: Any) -> str:

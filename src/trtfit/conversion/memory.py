@@ -7,10 +7,10 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from ..board.building.memory import Meter
-from ..board.errors import Refused
-from ..board.files import MB
-from ..board.manifest import Batch
+from ..board.device.memory import Meter
+from ..core.bundle.manifest import Batch
+from ..core.errors import Refused
+from ..core.files import MB
 from ..graph.edit import reads, static_shape
 from ..verify.pictures import tried_size
 from .options import Options

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..board.convert_command import command_line
-from ..board.errors import BadInput
-from ..board.manifest import PRECISIONS, Batch, Manifest
 from ..consumers import Consumer
+from ..core.bundle.convert_command import command_line
+from ..core.bundle.manifest import PRECISIONS, Batch, Manifest
+from ..core.errors import BadInput
 from ..detector import MAX_BATCH
 from ..sources.hints import Hints
 from ..targets import Target

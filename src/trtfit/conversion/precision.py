@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from ..board.console import note
-from ..board.errors import BadInput, Refused
-from ..board.manifest import Batch, Claim, Repair
-from ..board.matching import Candidates
-from ..board.pictures import pictures_in, read_picture
-from ..board.preprocess import prepare
+from ..core.bundle.manifest import Batch, Claim, Repair
+from ..core.comparing.matching import Candidates
+from ..core.console import note
+from ..core.errors import BadInput, Refused
+from ..core.pictures import pictures_in, read_picture
+from ..core.steps.preprocess import prepare
 from ..detector import Detector
 from ..graph.evaluate import Session
 from ..lower.precision import calibration_cache, half, int8

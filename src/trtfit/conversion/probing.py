@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..board.bundle import PROBE, open_bundle
-from ..board.manifest import Claim, Manifest
-from ..board.matching import Candidates
-from ..board.preprocess import prepare
-from ..board.probe import Probe, load_probe
-from ..board.prove import consumer, network
+from ..board.proving import consumer, network
 from ..board.runtime.onnx_backend import open_network
-from ..board.runtime.pipeline import by_role
+from ..core.bundle import PROBE, open_bundle
+from ..core.bundle.graph_outputs import by_role
+from ..core.bundle.manifest import Claim, Manifest
+from ..core.bundle.probe import Probe, load_probe
+from ..core.comparing.matching import Candidates
+from ..core.steps.preprocess import prepare
 from ..detector import Detector
 from ..graph.evaluate import Session
 from ..verify.detections import Case, Mismatch

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from .. import generic
-from ..board.bundle import MODEL, PROBE
-from ..board.console import note
-from ..board.errors import BadInput
-from ..board.manifest import Batch, Claim, Manifest
-from ..board.probe import dump_tensor_probe
+from .. import raw_fitting
+from ..core.bundle import MODEL, PROBE
+from ..core.bundle.manifest import Batch, Claim, Manifest
+from ..core.bundle.probe import dump_tensor_probe
+from ..core.console import note
+from ..core.errors import BadInput
 from ..graph.edit import is_quantised
 from ..graph.fold import fold
 from ..graph.inlining import inlined
@@ -31,7 +31,7 @@ def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
         + _as_detector(source, options)
     )
     _check_memory(source.model, options)
-    model, repairs, claims, probe = generic.fit(
+    model, repairs, claims, probe = raw_fitting.fit(
         source.model, target, options.hints.size, options.batch, options.images, source.confirm
     )
     save(model, folder / MODEL)

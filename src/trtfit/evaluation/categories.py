@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ..board.errors import BadInput
-from ..board.spec import Classes
+from ..core.errors import BadInput
+from ..core.spec import Classes
 
 # Darknet's coco.names spells these as Pascal VOC does.
 _SYNONYMS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}

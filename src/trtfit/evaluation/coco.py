@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..board.errors import BadInput
-from ..board.spec import Classes, Detection
+from ..core.errors import BadInput
+from ..core.spec import Classes, Detection
 from ..verify.recorded import finite
 from .categories import match
 

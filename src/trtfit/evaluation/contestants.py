@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from .. import sources
-from ..board.errors import BadInput
-from ..board.manifest import Manifest
-from ..board.nms import to_detections
-from ..board.pictures import read_picture
-from ..board.spec import Detection
+from ..core.bundle.manifest import Manifest
+from ..core.errors import BadInput
+from ..core.pictures import read_picture
+from ..core.spec import Detection
+from ..core.steps.nms import to_detections
 from ..sources.hints import Hints
 from ..sources.lifted import Lifted
 from ..verify.detections import ask_original

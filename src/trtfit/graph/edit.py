@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
-from ..board.manifest import FP32_PREFIX
+from ..core.bundle.manifest import FP32_PREFIX
 
 
 def constant(value: ir.Value | None) -> np.ndarray | None:

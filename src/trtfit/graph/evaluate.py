@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from ..board.errors import Refused
+from ..core.errors import Refused
 
 MAX_LOOPING_SECONDS = 60
 NEWEST_IR_VERSION = 10  # later ones only add types, and ONNX Runtime refuses versions it has not heard of

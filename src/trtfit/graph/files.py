@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 from .validating import validate
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit, with external weights counted in

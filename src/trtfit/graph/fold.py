@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 from . import nodes
 from .edit import constant, reads, standard, static_shape, subgraphs, upstream
 from .loops import count_trips

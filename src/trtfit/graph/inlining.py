@@ -3,7 +3,7 @@
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 from .validating import validate
 
 CALLS = "calls"  # in the `meta` of an inlined model: the nodes that called its functions

@@ -5,7 +5,7 @@ from functools import cache
 import onnx
 import onnx_ir as ir
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 from .edit import standard, subgraphs
 from .nodes import schema
 

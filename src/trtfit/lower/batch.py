@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..board.errors import Refused
-from ..board.manifest import Batch
+from ..core.bundle.manifest import Batch
+from ..core.errors import Refused
 from ..graph import nodes
 from ..graph.builder import Builder, integers
 from ..graph.edit import constant, cut, operand, static_shape, tidy

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from .. import rules
-from ..board.manifest import FP32_PREFIX, Batch, Repair
+from ..core.bundle.manifest import FP32_PREFIX, Batch, Repair
 from ..detector import Detector
 from ..graph import nodes
 from ..graph.builder import Builder

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from ..board.spec import InputSpec
+from ..core.spec import InputSpec
 from ..graph.builder import Builder, integers
 from ..graph.edit import constant, is_quantised
 

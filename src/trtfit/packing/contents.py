@@ -4,10 +4,10 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from ..board import __version__
-from ..board import manifest as manifests
-from ..board.bundle import MANIFEST, sha256
-from ..board.manifest import Batch, Manifest, Tensor, Variant
+from ..core import __version__
+from ..core.bundle import MANIFEST, sha256
+from ..core.bundle import manifest as manifests
+from ..core.bundle.manifest import Batch, Manifest, Tensor, Variant
 from ..lower.nms.stage import PLUGIN_DOMAIN
 from .pyz import write_pyz
 

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..board.bundle import ENGINES, MANIFEST
-from ..board.errors import BadInput
+from ..core.bundle import ENGINES, MANIFEST
+from ..core.errors import BadInput
 from .ownership import users_work
 from .scratch import NEW, OLD, clear_abandoned, is_leftover, restore, scratch_in
 

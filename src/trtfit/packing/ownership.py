@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ..board.bundle import ENGINES, MANIFEST, MODEL, open_bundle, sha256
-from ..board.errors import BadInput
-from ..board.manifest import Manifest, digest
+from ..core.bundle import ENGINES, MANIFEST, MODEL, open_bundle, sha256
+from ..core.bundle.manifest import Manifest, digest
+from ..core.errors import BadInput
 from .scratch import is_leftover
 
 _FOREIGN = "was not written by trtfit"

@@ -1,30 +1,31 @@
-"""`trtfit.pyz`: the board package as one file that Python 3.6 runs, or imports from."""
+"""`trtfit.pyz`: the packages `core` and `board` as one file that Python 3.6 runs, or imports from."""
 
 import zipfile
 from pathlib import Path
 
-_BOARD = Path(__file__).parents[1] / "board"
+_ROOT = Path(__file__).parents[1]
+_SHIPPED = ("core", "board")
 _MAIN = """\
 import sys
 
-from trtfit.board.standalone import main
+from trtfit.board.commands.standalone import main
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[0], sys.argv[1:]))
 """
 _API = """\
-from .board import __version__
 from .board.api import build, load
-from .board.errors import BadInput, Refused, TrtfitError
-from .board.spec import Detection
+from .core import __version__
+from .core.errors import BadInput, Refused, TrtfitError
+from .core.spec import Detection
 """
 
 
 def write_pyz(path: Path) -> None:
     members = {"__main__.py": _MAIN.encode(), "trtfit/__init__.py": _API.encode()}
-    for file in sorted(_BOARD.rglob("*")):
+    for file in sorted(file for package in _SHIPPED for file in (_ROOT / package).rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:
-            members[f"trtfit/board/{file.relative_to(_BOARD).as_posix()}"] = file.read_bytes()
+            members[f"trtfit/{file.relative_to(_ROOT).as_posix()}"] = file.read_bytes()
     with path.open("wb") as stream:
         stream.write(b"#!/usr/bin/env python3\n")
         with zipfile.ZipFile(stream, "w") as archive:

@@ -11,9 +11,9 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from ..board.draw import draw
-from ..board.manifest import Manifest
-from ..board.spec import Detection
+from ..core.bundle.manifest import Manifest
+from ..core.draw import draw
+from ..core.spec import Detection
 
 _MAX_SIDE = 640
 _MAX_PICTURES = 6

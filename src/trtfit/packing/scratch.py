@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..board.bundle import MANIFEST
+from ..core.bundle import MANIFEST
 
 NEW, OLD = "new", "old"  # within it: the bundle being made, and under its own name the one being replaced
 _LOCK = "lock"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ..board.errors import Refused
-from ..board.parser_messages import BY_KEY
+from ..core.errors import Refused
+from ..core.facts.parser_messages import BY_KEY
 from ..graph.inlining import CALLS, inlined
 from ..targets import Target
 from ..targets.tensorrt import TensorRT

@@ -10,10 +10,10 @@ from onnx_ir.passes.common import InlinePass
 from ..graph.edit import constant, operand, standard, static_shape, subgraphs
 from ..graph.fold import fold
 from ..graph.nodes import schema
+from .cannot import Cannot
 from .indexing import from_start
 from .reading import attribute, needed_rank, needed_setting, needed_shape, needed_size, opset, source, table_size
-from .rule import Cannot, Results
-from .writer import Writer
+from .writer import Results, Writer
 
 _MAX_MATRIX_SIDE = 2048
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rule import Cannot
+from .cannot import Cannot
 
 MAX_TAPS = 64
 

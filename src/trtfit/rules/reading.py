@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ..graph.edit import constant, operand, static_shape
 from ..graph.nodes import schema
-from .rule import Cannot
+from .cannot import Cannot
 
 MAX_TABLE = 2**24
 INTEGERS = (ir.DataType.INT32, ir.DataType.INT64)

@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ..board.errors import Refused
-from ..board.jetson import where_to_get
-from ..board.manifest import Repair
+from ..core.bundle.manifest import Repair
+from ..core.errors import Refused
+from ..core.facts.jetson import where_to_get
 from ..graph import nodes
 from ..graph.edit import standard, subgraphs, tidy
 from ..graph.saving import ir_version
 from ..targets import Target
 from ..targets.tensorrt import TensorRT
 from . import respelling
+from .cannot import Cannot
 from .catalogue import RULES, quantization_form, shape_mismatch
 from .finding import describe, faults_of, label, later_lines, subjects
 from .reading import opset, stamp, unstamp
-from .rule import Cannot, Fault, Rule, Subject
+from .rule import Fault, Rule, Subject
 from .writer import Writer
 
 OLDEST_OPSET = 11

@@ -6,8 +6,8 @@ import onnx_ir as ir
 from ..graph import nodes
 from ..graph.edit import static_shape, subgraphs
 from ..graph.nodes import schema
+from .cannot import Cannot
 from .reading import differs, opset
-from .rule import Cannot
 
 # Attributes that say nothing about a result in FLOAT, FLOAT16 or integers at inference.
 _IDLE = {"saturate", "round_mode", "consumed_inputs", "is_test", "stash_type"}

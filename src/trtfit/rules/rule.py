@@ -4,16 +4,14 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx_ir as ir
 
-from ..board.jetson import Version
-from ..board.operators import OPERATOR_SINCE
+from ..core.facts.jetson import Version
+from ..core.facts.operators import OPERATOR_SINCE
 from ..targets.tensorrt import TensorRT
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .writer import Results, Writer
 
 ANY = "*"  # a fault of any node
 PORT = "<port>"  # a fault of the model's inputs and outputs: its test gets a value, not a node
@@ -21,7 +19,6 @@ PORT = "<port>"  # a fault of the model's inputs and outputs: its test gets a va
 ONLY_RTX = (99,)  # as `since`, for a fault that no other TensorRT has
 
 Subject = ir.Node | ir.Value
-Results = ir.Value | Sequence[ir.Value | None]
 
 
 class Kind(Enum):
@@ -36,10 +33,6 @@ class Kind(Enum):
         return self in (Kind.REFUSED, Kind.WRONG)
 
 
-class Cannot(Exception):
-    """A repair does not apply to this node. The text says why."""
-
-
 @dataclass(frozen=True, eq=False)
 class Fault:
     """One way in which some TensorRT versions fail on a node."""
@@ -50,7 +43,7 @@ class Fault:
     kind: Kind = Kind.REFUSED
     since: Version = (7, 1)
     until: Version | None = None  # the first version without it
-    message: str | None = None  # a key in board.parser_messages
+    message: str | None = None  # a key in `parser_messages`
     rtx: bool | None = None  # whether TensorRT-RTX has it, where that differs from TensorRT 11
     types: Set[ir.DataType] | None = None  # if given, one of the subject's tensors must have one of these
     detail: Callable[[Any], str] | None = None  # says more about one subject
@@ -73,9 +66,9 @@ class Rule:
     faults: Sequence[Fault]  # a subject gets the first that fits, so the gravest come first
     action: str = ""  # what the repair does
     # Reads a node of any opset, and writes what gives its outputs in the writer's; or raises Cannot.
-    repair: Callable[[ir.Node, "Writer"], Results] | None = None
+    repair: Callable[[ir.Node, Writer], Results] | None = None
     # For a fault that runs through the whole graph. It is called once, before the nodes' repairs.
-    repair_graph: Callable[[ir.Graph, "Writer"], None] | None = None
+    repair_graph: Callable[[ir.Graph, Writer], None] | None = None
     # Whether a node without a fault needs `repair` as well, to be written in the given opset.
     respells: Callable[[ir.Node, int], object] = lambda node, opset: False
 

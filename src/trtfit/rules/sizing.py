@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 
 Shapes = dict[str, tuple[int, ...]]
 

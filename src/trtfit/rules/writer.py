@@ -11,10 +11,11 @@ from ..graph import nodes
 from ..graph.builder import integers
 from ..graph.edit import constant
 from ..targets.tensorrt import TensorRT
+from .cannot import Cannot
 from .reading import FLOATS, needed_rank
-from .rule import Cannot, Results
 
 Operand = ir.Value | np.ndarray | float | None
+Results = ir.Value | Sequence[ir.Value | None]
 
 
 class Writer:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 from ..graph import files
 from . import recognise
 from .hints import Hints

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 
-from ..board.spec import InputSpec, Selection, Triple
+from ..core.spec import InputSpec, Selection, Triple
 from .hints import Hints
 
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)

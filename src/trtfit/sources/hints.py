@@ -3,9 +3,9 @@
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 
-from ..board.console import note
-from ..board.errors import BadInput
-from ..board.spec import CHANNELS, FITS
+from ..core.console import note
+from ..core.errors import BadInput
+from ..core.spec import CHANNELS, FITS
 from ..detector import MAX_SIDE
 
 

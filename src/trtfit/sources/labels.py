@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..board.console import note
-from ..board.errors import BadInput
-from ..board.spec import Classes
+from ..core.console import note
+from ..core.errors import BadInput
+from ..core.spec import Classes
 from . import label_formats
 from .label_formats import Names, Unreadable
 from .text import read_text

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ..board.errors import BadInput
-from ..board.manifest import Claim
-from ..board.nms import Chosen
+from ..core.bundle.manifest import Claim
+from ..core.errors import BadInput
+from ..core.steps.nms import Chosen
 from ..detector import Detector, Original
 from .conventions import Conventions
 

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 
 _HEAD_BYTES = 65536
 _DARKNET_CFG = re.compile(r"^[ \t]*\[ *(net|network|convolutional|yolo) *\]", re.MULTILINE | re.IGNORECASE)

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ..board.errors import BadInput
+from ..core.errors import BadInput
 
 
 def read_text(path: Path, kind: str, max_megabytes: int) -> str:

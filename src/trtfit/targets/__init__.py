@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from ..board.errors import BadInput
-from ..board.jetson import BOARDS, JETPACKS, Board, JetPack, Version, dotted
+from ..core.errors import BadInput
+from ..core.facts.jetson import BOARDS, JETPACKS, Board, JetPack, Version, dotted
 from .tensorrt import LINES, RTX, TensorRT
 
 

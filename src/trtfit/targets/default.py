@@ -1,8 +1,8 @@
 """The target to use when the user may not have named one."""
 
-from ..board.console import note
-from ..board.jetson import BOARDS, JETPACKS
-from ..board.machine import this_target
+from ..board.device.own_target import this_target
+from ..core.console import note
+from ..core.facts.jetson import BOARDS, JETPACKS
 from . import Target, find
 
 

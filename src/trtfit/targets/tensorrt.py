@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..board.jetson import Version
+from ..core.facts.jetson import Version
 
 
 @dataclass(frozen=True)

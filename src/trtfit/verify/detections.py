@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..board import compare
-from ..board.errors import Refused
-from ..board.matching import Candidates, judge, sure_above
-from ..board.nms import Chosen, select
-from ..board.preprocess import window
-from ..board.spec import Selection
-from ..board.tolerances import COPIED, SAME
+from ..core.comparing import row_by_row
+from ..core.comparing.matching import Candidates, judge, sure_above
+from ..core.comparing.tolerances import COPIED, SAME
+from ..core.errors import Refused
+from ..core.spec import Selection
+from ..core.steps.nms import Chosen, select
+from ..core.steps.preprocess import window
 from ..detector import Answer
 from ..sources.lifted import Lifted
 
@@ -71,7 +71,7 @@ def match(
     case: Case, given: Candidates, found: Chosen, selection: Selection, cap: int | None, clipped: Sequence[float] | None
 ) -> None:
     """Raises `Mismatch` unless the boxes and scores are the original's, and `found` is a right choice from them."""
-    difference = compare.before_nms((case.answer.boxes, case.answer.scores), given, SAME)
+    difference = row_by_row.before_nms((case.answer.boxes, case.answer.scores), given, SAME)
     if difference is not None:
         raise Mismatch(case.name, difference)
     difference = judge(given, found, selection, COPIED, clipped, sure_above(given.scores, selection, cap))

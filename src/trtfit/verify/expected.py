@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..board.compare import edge_errors
-from ..board.errors import BadInput
-from ..board.matching import Candidates, judge
-from ..board.nms import Chosen
-from ..board.pictures import pictures_in, read_picture
-from ..board.preprocess import steps, to_pixels
-from ..board.spec import Classes, Detection, InputSpec, Selection
-from ..board.tolerances import FRAMEWORK
+from ..core.comparing.matching import Candidates, judge
+from ..core.comparing.row_by_row import edge_errors
+from ..core.comparing.tolerances import FRAMEWORK
+from ..core.errors import BadInput
+from ..core.pictures import pictures_in, read_picture
+from ..core.spec import Classes, Detection, InputSpec, Selection
+from ..core.steps.nms import Chosen
+from ..core.steps.preprocess import steps, to_pixels
 from .pictures import MAX_PICTURES, spread
 from .recorded import Recording, read_recording
 

@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from ..board.errors import Refused
-from ..board.preprocess import normalise, prepare
+from ..core.errors import Refused
+from ..core.steps.preprocess import normalise, prepare
 from ..detector import Detector
 from ..graph.edit import cut, reads
 from ..graph.evaluate import Session

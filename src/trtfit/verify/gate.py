@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..board.matching import Candidates, real
-from ..board.nms import select
-from ..board.spec import Selection
-from ..board.tolerances import GATE
+from ..core.comparing.matching import Candidates, real
+from ..core.comparing.tolerances import GATE
+from ..core.spec import Selection
+from ..core.steps.nms import select
 
 
 def loss(exact: Sequence[Candidates], rough: Sequence[Candidates], selection: Selection) -> float | None:

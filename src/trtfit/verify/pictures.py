@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from ..board.manifest import Batch
-from ..board.pictures import pictures_in, read_picture
+from ..core.bundle.manifest import Batch
+from ..core.pictures import pictures_in, read_picture
 
 Item = TypeVar("Item")
 

@@ -1,7 +1,7 @@
 """TensorRT's NMS plugins in NumPy, from their documented behaviour, so that graphs with them run without a GPU.
 
 Each takes the node's attributes and its inputs, and gives the plugin's four outputs. They share no suppression code
-with `board.nms`, which they are compared with.
+with `core.steps`, which they are compared with.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..board.nms import iou
+from ..core.steps.nms import iou
 
 _EFFICIENT_CANDIDATES = 5000
 

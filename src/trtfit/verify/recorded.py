@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-from ..board.errors import BadInput
-from ..board.spec import Detection
+from ..core.errors import BadInput
+from ..core.spec import Detection
 from ..sources.text import read_text
 
 MAX_MEGABYTES = 256

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ..board import scenes
-from ..board.matching import Candidates, judge, sure_above
-from ..board.nms import Chosen
-from ..board.spec import Selection
-from ..board.tolerances import COPIED
+from ..core.comparing import scenes
+from ..core.comparing.matching import Candidates, judge, sure_above
+from ..core.comparing.tolerances import COPIED
+from ..core.spec import Selection
+from ..core.steps.nms import Chosen
 from ..detector import decoder
 from ..lower.nms.stage import Task
 from ..sources.lifted import LOWEST_SCORE, Lifted

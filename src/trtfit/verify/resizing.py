@@ -9,9 +9,9 @@ import numpy as np
 import onnx_ir as ir
 from PIL import Image
 
-from ..board.nms import Chosen, to_detections
-from ..board.preprocess import prepare, window
-from ..board.spec import Classes, InputSpec
+from ..core.spec import Classes, InputSpec
+from ..core.steps.nms import Chosen, to_detections
+from ..core.steps.preprocess import prepare, window
 from ..graph.builder import Builder, integers
 from ..graph.evaluate import Session
 from .detections import Mismatch

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ..board.errors import BadInput, Refused
-from ..board.manifest import Claim
-from ..board.probe import TensorProbe
+from ..core.bundle.manifest import Claim
+from ..core.bundle.probe import TensorProbe
+from ..core.errors import BadInput, Refused
 from ..graph.edit import reads, upstream
 from ..graph.evaluate import CannotRun, Session
 from .stimuli import Stimuli, Tensors

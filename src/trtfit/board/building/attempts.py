@@ -4,10 +4,10 @@ import os
 import re
 from typing import Any, Dict, Optional
 
-from .. import machine
-from ..errors import Refused
-from ..files import remove
-from ..manifest import Variant
+from ...core.bundle.manifest import Variant
+from ...core.errors import Refused
+from ...core.files import remove
+from ..device import machine
 from . import child, plan, store
 from .choice import Choice, other_target
 from .host import Host

@@ -12,11 +12,11 @@ import traceback
 from pathlib import Path
 from typing import Any, Dict, Iterator, NamedTuple, Optional, TextIO
 
-from .. import adapter
-from ..adapter.compiling import Compiler, Recipe, Resources, has_library_tactics, has_tactic_pool, loads
-from ..bundle import open_bundle
-from ..errors import TrtfitError
-from ..manifest import Variant
+from ...core.bundle import open_bundle
+from ...core.bundle.manifest import Variant
+from ...core.errors import TrtfitError
+from ..device import adapter
+from ..device.adapter.compiling import Compiler, Recipe, Resources, has_library_tactics, has_tactic_pool, loads
 from . import host, store
 from .buildlog import OWN
 
@@ -89,11 +89,11 @@ class _Worker:
 
     def _try_stage(self, builder: Any, job: Build) -> None:
         if job.stage is not None and job.bundle is not None and job.has_gpu:
-            from .. import prove  # NumPy is loaded only where there is a proof to run
+            from .. import proving  # NumPy is loaded only where there is a proof to run
 
             self._phase("trying the NMS stage")
             stage = bytes(memoryview(self._compile(builder, job.stage, job, announce=False)))
-            _expect_agreement(prove.nms_stage(open_bundle(job.bundle), job.variant, stage, job.stage.precision))
+            _expect_agreement(proving.nms_stage(open_bundle(job.bundle), job.variant, stage, job.stage.precision))
 
     def _compile(self, builder: Any, recipe: Recipe, job: Build, announce: bool) -> Any:
         compiler = Compiler(self._trt, self._logger, builder)
@@ -132,10 +132,10 @@ class _Worker:
             if not loads(self._trt, self._logger, plan):
                 raise _Failed("build", "TensorRT cannot load the engine that it built")
             return {"unproved": "it loads, but only a bundle from `trtfit convert` holds answers to compare it with"}
-        from .. import prove
+        from .. import proving
 
         bundle, recipe = open_bundle(job.bundle), job.recipe
-        verdict = prove.engine(bundle, job.variant, plan, recipe.precision, job.candidate.parent, recipe.dla)
+        verdict = proving.engine(bundle, job.variant, plan, recipe.precision, job.candidate.parent, recipe.dla)
         _expect_agreement(verdict.wrong)
         return {name: getattr(verdict, name) for name in ("unproved", "margin", "path", "slower")}
 

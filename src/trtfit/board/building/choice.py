@@ -2,10 +2,10 @@
 
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
-from .. import machine
-from ..adapter.compiling import Recipe
-from ..errors import Refused
-from ..manifest import Batch, Tensor, Variant
+from ...core.bundle.manifest import Batch, Tensor, Variant
+from ...core.errors import Refused
+from ..device import machine
+from ..device.adapter.compiling import Recipe
 from .host import Host
 from .request import Request
 from .source import Source, fixed_shape

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path, PurePosixPath
 from typing import List
 
-from ..bundle import MODEL, Bundle
-from ..errors import BadInput
-from ..files import replacing
-from ..manifest import Variant
+from ...core.bundle import MODEL, Bundle
+from ...core.bundle.manifest import Variant
+from ...core.errors import BadInput
+from ...core.files import replacing
 from . import store
 
 
@@ -19,7 +19,7 @@ def export(engine: Path, output: Path) -> None:
 
 def place_for(bundle: Bundle, variant: Variant, tensorrt: str) -> Path:
     """Where the bundle's consumer looks for its engine."""
-    from ..consumers import engine_file  # it loads NumPy
+    from ...core.bundle.consumer_tensors import engine_file  # it loads NumPy
 
     name = PurePosixPath(engine_file(variant, tensorrt))
     path = bundle.folder.resolve() / name

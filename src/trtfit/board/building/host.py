@@ -3,9 +3,9 @@
 import re
 from typing import Any, Dict, NamedTuple, Optional, Tuple
 
-from .. import adapter
-from ..jetson import Version, dotted
-from ..manifest import PLUGIN_FORMS
+from ...core.bundle.manifest import PLUGIN_FORMS
+from ...core.facts.jetson import Version, dotted
+from ..device import adapter
 
 
 class Host(NamedTuple):
@@ -50,7 +50,7 @@ class Host(NamedTuple):
 def identify(measure_free: bool = False) -> Host:
     """Loads TensorRT and the driver into this process. The plugins are left out."""
     library = adapter.describe(adapter.import_tensorrt())
-    from .. import cuda, nvrtc  # they load NumPy, which the process that only watches a build can do without
+    from ..device import cuda, nvrtc  # they load NumPy, which the process that only watches a build can do without
 
     gpu = cuda.gpu(measure_free=False)
     if gpu is not None and measure_free and not gpu.integrated:  # on a Jetson, MemAvailable is the better figure

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ..errors import BadInput
-from ..manifest import Tensor
+from ...core.bundle.manifest import Tensor
+from ...core.errors import BadInput
 
 MAX_BYTES = 2 << 30  # protobuf's own limit
 # These bound the time that a file of noise can take.

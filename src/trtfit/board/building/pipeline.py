@@ -3,21 +3,22 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterator, Optional, Tuple
 
-from .. import machine, runtime
-from ..bundle import Bundle, PathLike
-from ..errors import BadInput, Refused
-from ..jetson import dotted
-from ..manifest import Variant
+from ...core.bundle import Bundle, PathLike
+from ...core.errors import BadInput, Refused
+from ...core.facts.jetson import dotted
+from .. import runtime
+from ..device import machine
+from ..device.gauges import open_gauge
+from ..device.memory import Meter
+from ..runtime.built_engine import BuiltEngine
 from . import child, delivery, store
 from . import host as hosts
 from .attempts import Attempts
 from .buildlog import LogFile
 from .choice import Choice, choose, other_target
-from .gauges import open_gauge
 from .host import Host
-from .memory import Meter
 from .progress import Progress
 from .request import Request
 from .source import Source, open_source
@@ -26,14 +27,6 @@ from .supervisor import Supervisor
 LAST_BUILD = "last-build.json"
 REVISION = 1  # raise it when engines built by an earlier trtfit must no longer be used
 PROOF_REVISION = 2  # raise it when they must only be proved again
-
-
-class BuiltEngine(NamedTuple):
-    path: Path
-    variant: Variant  # with the batch range that was built
-    precision: str
-    runs_on: str  # the one of `runtime.PATHS` that was proved with it
-    slower: Optional[str]  # why that is not the fastest
 
 
 def build(

@@ -7,13 +7,13 @@ import functools
 import operator
 from typing import Iterable, NamedTuple, Optional, Tuple
 
-from .. import jetson
-from ..adapter.compiling import Resources
-from ..errors import Refused
-from ..files import MB
-from ..manifest import Manifest, Variant
+from ...core.bundle.manifest import Manifest, Variant
+from ...core.errors import Refused
+from ...core.facts import jetson
+from ...core.files import MB
+from ..device.adapter.compiling import Resources
+from ..device.memory import Room
 from .host import Host
-from .memory import Room
 
 MIN_WORKSPACE_MB = 16
 MIN_POOL_MB = 2048  # the pool counts the builder itself, whose kernels alone take about half of this

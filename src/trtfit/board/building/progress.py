@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Any, Optional
 
-from .. import console
+from ...core import console
 
 TERMINAL_PERIOD = 0.25
 PLAIN_PERIOD = 3.0

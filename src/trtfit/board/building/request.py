@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple, Optional, Tuple
 
-from ..errors import BadInput
-from ..manifest import NMS_FORMS, PRECISIONS
+from ...core.bundle.manifest import NMS_FORMS, PRECISIONS
+from ...core.errors import BadInput
 
 MAX_BATCH = 4096
 MAX_SIDE = 16384

@@ -3,11 +3,11 @@
 from pathlib import Path, PurePosixPath
 from typing import List, Optional, Tuple
 
-from .. import machine
-from ..bundle import MANIFEST, MODEL, Bundle, PathLike, open_bundle, sha256
-from ..convert_command import as_flags, convert_command
-from ..errors import BadInput
-from ..manifest import PLUGIN_FORMS, Batch, Manifest, Tensor, Variant
+from ...core.bundle import MANIFEST, MODEL, Bundle, PathLike, open_bundle, sha256
+from ...core.bundle.convert_command import as_flags, convert_command
+from ...core.bundle.manifest import PLUGIN_FORMS, Batch, Manifest, Tensor, Variant
+from ...core.errors import BadInput
+from ..device import machine, own_target
 from . import onnx_file
 from .host import Host
 from .request import MAX_BATCH, Request
@@ -35,7 +35,7 @@ class Source:
         """The command that makes this source anew for this machine: the user's own, with all that `build` needs."""
         manifest = self.bundle.manifest
         output = Path(manifest.source).stem + "-bundle" if self.bare else self.bundle.folder.resolve().name
-        target, board = machine.target_for(host.library, machine.jetson())
+        target, board = own_target.target_for(host.library, machine.jetson())
         nms = next((form for form in (request.nms, manifest.nms) if form and host.has_nms(form)), None)
         changes = as_flags({"target": target, "board": board, "nms": nms}) + self._flags_for(request)
         changes += ["plain" if word in PLUGIN_FORMS and not host.has_nms(word) else word for word in flags]

@@ -9,8 +9,8 @@ import shutil
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Optional
 
-from ..bundle import ENGINES, sha256
-from ..files import remove, replacing
+from ...core.bundle import ENGINES, sha256
+from ...core.files import remove, replacing
 
 CACHE_VARIABLE = "TRTFIT_CACHE"
 

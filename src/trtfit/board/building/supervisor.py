@@ -11,11 +11,11 @@ import time
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from ..machine import read
-from . import memory
+from ..device import memory
+from ..device.gauges import Gauge
+from ..device.launch import ending, python_command
+from ..device.machine import read
 from .buildlog import Digest, LogFile
-from .gauges import Gauge
-from .launch import ending, python_command
 from .progress import Progress
 
 POLL_SECONDS = 0.02

@@ -9,9 +9,9 @@ import os
 import sys
 from typing import NamedTuple, Optional, Sequence
 
-from .. import __version__
-from ..console import note
-from ..errors import BadInput, Refused, TrtfitError
+from ...core import __version__
+from ...core.console import note
+from ...core.errors import BadInput, Refused, TrtfitError
 
 
 class Command(NamedTuple):

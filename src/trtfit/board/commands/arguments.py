@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Tuple
 
-from ..manifest import PRECISIONS
+from ...core.bundle.manifest import PRECISIONS
 from ..runtime import BACKENDS
 
 

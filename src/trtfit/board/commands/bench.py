@@ -8,11 +8,11 @@ from typing import Any, Dict, List, Tuple
 
 import numpy as np
 
+from ...core.bundle import PROBE
+from ...core.bundle.probe import load_probe
+from ...core.console import say
+from ...core.pictures import MAX_PIXELS, read_picture
 from .. import api
-from ..bundle import PROBE
-from ..console import say
-from ..pictures import MAX_PIXELS, read_picture
-from ..probe import load_probe
 from ..runtime.measuring import measure
 from . import arguments
 

@@ -5,11 +5,11 @@ import zipimport
 from pathlib import Path
 from typing import Optional
 
+from ...core.bundle.manifest import NMS_FORMS
+from ...core.console import say
+from ...core.errors import BadInput
 from ..building import build
 from ..building.delivery import export
-from ..console import say
-from ..errors import BadInput
-from ..manifest import NMS_FORMS
 from . import arguments
 from .signals import ending_tidily
 

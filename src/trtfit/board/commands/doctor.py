@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..console import say
+from ...core.console import say
 from ..doctor import examine
 
 

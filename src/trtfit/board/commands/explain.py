@@ -8,11 +8,11 @@ import sys
 from collections import deque
 from typing import BinaryIO, Union
 
-from ..console import note, say
-from ..errors import BadInput
+from ...core.console import note, say
+from ...core.errors import BadInput
+from ...core.files import MB
 from ..explain import Explanation, explain_log
 from ..explain.engine_file import EngineFile, read_engine
-from ..files import MB
 
 HEAD_MB = 2  # a log names its model and versions at the start, and fails at the end
 TAIL_MB = 14

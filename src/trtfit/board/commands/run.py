@@ -11,14 +11,15 @@ from typing import Any, Deque, Dict, Iterable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
-from .. import api, draw, opencv
-from ..console import note, say
-from ..errors import BadInput
-from ..files import as_unicode
-from ..pictures import has_pillow, note_skipped, pictures_in, read_picture
+from ...core import draw, opencv
+from ...core.console import note, say
+from ...core.errors import BadInput
+from ...core.files import as_unicode
+from ...core.pictures import has_pillow, note_skipped, pictures_in, read_picture
+from ...core.spec import Detection
+from .. import api
 from ..runtime import video
-from ..runtime.models import LoadedDetector
-from ..spec import Detection
+from ..runtime.loaded import LoadedDetector
 from . import arguments
 from .signals import ending_tidily
 

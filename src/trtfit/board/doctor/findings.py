@@ -8,10 +8,9 @@ import sys
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Optional
 
-from .. import machine
-from ..adapter import Library
-from ..building import memory
-from ..jetson import JETPACKS, dotted
+from ...core.facts.jetson import JETPACKS, dotted
+from ..device import machine, memory, own_target
+from ..device.adapter import Library
 from . import trials
 from .trials import Report
 
@@ -162,7 +161,7 @@ def _power(mode: str) -> Finding:
 
 
 def _target(library: Optional[Library], jetson: Optional[machine.Jetson]) -> Finding:
-    names = machine.target_for(library, jetson) if library else machine.stock_target(jetson)
+    names = own_target.target_for(library, jetson) if library else own_target.stock_target(jetson)
     if names is None:
         return Finding("Convert with", "the --target that `trtfit doctor` names on the machine with the GPU")
     return Finding("Convert with", "--target " + names[0] + (" --board " + names[1] if names[1] else ""))

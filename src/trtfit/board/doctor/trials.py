@@ -7,9 +7,9 @@ import os
 import subprocess
 from typing import Any, Callable, Dict
 
-from .. import adapter
-from ..building.launch import ending, python_command
-from ..errors import Refused
+from ...core.errors import Refused
+from ..device import adapter
+from ..device.launch import ending, python_command
 
 TIMEOUT_SECONDS = 60
 _MARK = "trtfit-trial:"  # libraries print things of their own
@@ -49,7 +49,7 @@ def _tensorrt() -> Report:
 
 def _cuda() -> Report:
     status = ctypes.CDLL("libcuda.so.1").cuInit(0)
-    from .. import cuda
+    from ..device import cuda
 
     gpu = cuda.gpu(measure_free=False)
     return dict(gpu._asdict(), version=cuda.version()) if gpu else {"error": "cuInit returns {}".format(status)}
@@ -57,7 +57,7 @@ def _cuda() -> Report:
 
 def _nvrtc() -> Report:
     """Compiles and loads the runtime's own kernels, as `build` will."""
-    from .. import cuda, nvrtc
+    from ..device import cuda, nvrtc
     from ..runtime import kernels
 
     compiler = nvrtc.find()

@@ -3,7 +3,7 @@
 import shlex
 from typing import List, NamedTuple, Sequence
 
-from ..convert_command import as_word
+from ...core.bundle.convert_command import as_word
 from .findings import BUILD, CHECK, Cure
 from .setting import Setting
 

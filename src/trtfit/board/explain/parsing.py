@@ -2,8 +2,8 @@
 
 from typing import Iterator, List, Optional
 
-from ..jetson import where_to_get
-from ..parser_messages import MESSAGES, Message
+from ...core.facts.jetson import where_to_get
+from ...core.facts.parser_messages import MESSAGES, Message
 from .findings import BUILD, CHECK, CONVERT, Cure, Finding, Role
 from .log import GAP, Log, fold
 

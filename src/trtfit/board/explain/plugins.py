@@ -4,8 +4,8 @@ import re
 from itertools import islice
 from typing import Iterator, Tuple
 
-from ..jetson import dotted
-from ..operators import OPERATOR_SINCE, PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
+from ...core.facts.jetson import dotted
+from ...core.facts.operators import OPERATOR_SINCE, PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
 from .findings import BUILD, CHECK, CONVERT, CONVERT_ORIGINAL, Cure, Finding, Role, Sign, match
 from .log import Log
 

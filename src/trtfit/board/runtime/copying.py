@@ -11,7 +11,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-from .. import machine
+from ..device import machine
 
 _MOST_THREADS = 8
 _WORTH_SHARING = 1 << 19  # bytes

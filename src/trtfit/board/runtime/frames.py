@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from .. import cuda
-from ..errors import BadInput
-from ..pictures import from_pillow, read_picture
-from .layout import layout_of
+from ...core.errors import BadInput
+from ...core.pictures import from_pillow, read_picture
+from ..device import cuda
+from .frame_layout import layout_of
 
 _DLPACK_CUDA, _DLPACK_UINT8 = 2, (1, 8, 1)
 _UINT8 = np.dtype(np.uint8)

@@ -8,8 +8,8 @@ from typing import List
 
 import numpy as np
 
-from .. import cuda
-from ..spec import Classes, Detection, InputSpec, Selection
+from ...core.spec import Classes, Detection, InputSpec, Selection
+from ..device import cuda
 from . import kernels
 from .gpu_resize import Resizer
 

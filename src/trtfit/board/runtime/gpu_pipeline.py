@@ -6,16 +6,17 @@ from typing import Any, Callable, Dict, List, Sequence, Tuple, Union
 
 import numpy as np
 
-from .. import cuda
-from ..adapter.running import Engine
-from ..console import note
-from ..errors import Refused
-from ..manifest import Manifest, Variant
-from ..spec import Detection, Selection
+from ...core.bundle.graph_outputs import Tensors
+from ...core.bundle.manifest import Manifest, Variant
+from ...core.console import note
+from ...core.errors import Refused
+from ...core.spec import Detection, Selection
+from ..device import cuda
+from ..device.adapter.running import Engine
 from . import kernels
 from .gpu_nms import Collector, Results, Selector
 from .gpu_resize import Resizer
-from .pipeline import Pipeline, Tensors, needs_own_nms
+from .pipeline import Pipeline, needs_own_nms
 from .session import Session
 
 _STAGES = ("resize", "network", "nms")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from .. import cuda
-from ..preprocess import place, steps, taps
-from ..spec import InputSpec
+from ...core.spec import InputSpec
+from ...core.steps.preprocess import place, steps, taps
+from ..device import cuda
 from . import copying, frames, kernels
-from .layout import layout_of
+from .frame_layout import layout_of
 
 _FRAME = struct.Struct("<Q3q")
 _GEOMETRY = struct.Struct("<4i4f")

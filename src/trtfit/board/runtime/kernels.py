@@ -4,7 +4,7 @@ from ctypes import Structure, c_float, c_int, c_void_p
 from pathlib import Path
 from typing import Any, List, Optional, Tuple
 
-from .. import cuda, nvrtc
+from ..device import cuda, nvrtc
 from . import kernel_source
 
 THREADS = 256

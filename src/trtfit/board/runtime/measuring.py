@@ -9,11 +9,11 @@ from typing import Any, Callable, Dict, Iterator, List
 
 import numpy as np
 
-from .. import cuda, machine
-from ..building.gauges import open_gauge
-from ..building.memory import Meter, resident
-from ..files import MB
-from .models import LoadedDetector
+from ...core.files import MB
+from ..device import cuda, machine
+from ..device.gauges import open_gauge
+from ..device.memory import Meter, resident
+from .loaded import LoadedDetector
 
 _FEWEST_RUNS = 3
 

@@ -2,11 +2,12 @@
 
 from typing import Any, Optional, Tuple
 
-from ..bundle import Bundle
-from ..errors import BadInput, Refused
-from ..files import as_unicode
-from ..manifest import Manifest, Variant
-from .pipeline import Network, Tensors
+from ...core.bundle import Bundle
+from ...core.bundle.graph_outputs import Tensors
+from ...core.bundle.manifest import Manifest, Variant
+from ...core.errors import BadInput, Refused
+from ...core.files import as_unicode
+from .pipeline import Network
 
 
 def open_network(bundle: Bundle, precision: Optional[str]) -> Tuple[Network, Variant]:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Callable, Optional
 
-from .. import cuda
-from ..adapter.running import Engine
-from ..manifest import Manifest, Variant
-from ..spec import Selection
+from ...core.bundle.manifest import Manifest, Variant
+from ...core.spec import Selection
+from ..device import cuda
+from ..device.adapter.running import Engine
 from . import CPU, GRAPH, kernels
 from .gpu_pipeline import GpuPipeline
 from .pipeline import HostPipeline, Pipeline

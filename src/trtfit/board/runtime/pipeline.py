@@ -5,13 +5,13 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from .. import nms
-from ..manifest import Batch, Manifest, Variant
-from ..preprocess import prepare
-from ..spec import Detection, Selection
+from ...core.bundle.graph_outputs import Tensors, by_role, chosen_by_graph
+from ...core.bundle.manifest import Batch, Manifest, Variant
+from ...core.spec import Detection, Selection
+from ...core.steps import nms
+from ...core.steps.preprocess import prepare
 from .frames import host_frame
 
-Tensors = Dict[str, np.ndarray]
 Network = Callable[[Tensors], Tensors]
 
 
@@ -104,17 +104,3 @@ def needs_own_nms(manifest: Manifest, variant: Variant, selection: Selection) ->
     """A graph's NMS cannot go below the threshold that is built into it, but the scores before it still come out."""
     assert manifest.selection
     return variant.nms == "none" or selection.score_threshold < manifest.selection.score_threshold
-
-
-def by_role(variant: Variant, outputs: Tensors) -> Tensors:
-    return {tensor.role: outputs[tensor.name] for tensor in variant.outputs if tensor.name in outputs}
-
-
-def chosen_by_graph(outputs: Tensors, item: int, selection: Selection) -> nms.Chosen:
-    """One picture's result of a graph's own NMS, with the threshold and the per-class cap that plugins lack."""
-    count = max(int(outputs["count"].reshape(-1)[item]), 0)
-    boxes, scores = outputs["detection_boxes"][item, :count], outputs["detection_scores"][item, :count]
-    columns = outputs["detection_classes"][item, :count].astype(int)
-    earlier_of_class = np.tril(columns[:, None] == columns, -1).sum(axis=1)
-    kept = ~(scores <= np.float32(selection.score_threshold)) & (earlier_of_class < selection.max_per_class)
-    return nms.Chosen(boxes[kept], scores[kept], columns[kept])

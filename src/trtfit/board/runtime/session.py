@@ -4,9 +4,9 @@ from typing import Dict, Mapping
 
 import numpy as np
 
-from .. import cuda
-from ..adapter.running import Engine, Shape
-from .pipeline import Tensors
+from ...core.bundle.graph_outputs import Tensors
+from ..device import cuda
+from ..device.adapter.running import Engine, Shape
 
 
 class Session:

@@ -1,15 +1,16 @@
-"""Opens a bundle's engine for running."""
+"""Opens a proved engine for running."""
 
 from typing import Optional, Union
 
-from .. import building, cuda
-from ..adapter.running import Engine
-from ..bundle import Bundle
-from ..console import note
-from ..errors import Refused
-from ..spec import Selection
+from ...core.bundle.manifest import Manifest
+from ...core.console import note
+from ...core.errors import Refused
+from ...core.spec import Selection
+from ..device import cuda
+from ..device.adapter.running import Engine
 from . import CPU
-from .models import LoadedDetector, LoadedNetwork
+from .built_engine import BuiltEngine
+from .loaded import LoadedDetector, LoadedNetwork
 from .paths import open_path
 from .session import Session
 
@@ -17,10 +18,9 @@ _ON_CPU = "Resizing and NMS run on the CPU, which is slower: {}. See `trtfit doc
 
 
 def load(
-    bundle: Bundle, precision: Optional[str], selection: Optional[Selection]
+    built: BuiltEngine, manifest: Manifest, selection: Optional[Selection]
 ) -> Union[LoadedDetector, LoadedNetwork]:
     """On the path that the engine was proved with."""
-    built = building.ensure_engine(bundle, precision)
 
     def read_engine() -> Engine:
         return Engine(built.path.read_bytes())
@@ -29,7 +29,7 @@ def load(
         session = Session(read_engine())
     if selection is None:
         return LoadedNetwork(session, built.variant, "tensorrt", built.precision)
-    recipe = session, read_engine, built.path.parent, bundle.manifest, built.variant, selection
+    recipe = session, read_engine, built.path.parent, manifest, built.variant, selection
     if built.runs_on == CPU:
         note(_ON_CPU.format(built.slower))
     try:

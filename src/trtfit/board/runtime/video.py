@@ -7,10 +7,10 @@ from typing import Any, Iterator, Optional
 
 import numpy as np
 
-from .. import opencv
-from ..errors import BadInput
-from ..files import as_unicode, remove
-from . import containers
+from ...core import opencv
+from ...core.errors import BadInput
+from ...core.files import as_unicode, remove
+from . import video_containers
 
 SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"),
@@ -45,7 +45,7 @@ class Reader:
             self._capture = cv2.VideoCapture(int(source) if source.isdigit() else as_unicode(source))
         else:
             self._failure = "{} cannot be read as a video. Copy it again, or convert it to MP4 (H.264)."
-            if containers.is_cut_off(source):
+            if video_containers.is_cut_off(source):
                 self._failure = "{} is cut off, and what is left cannot be read as a video. Copy it again."
             with opencv.file_name(source) as name:
                 self._capture = cv2.VideoCapture(name)
@@ -75,7 +75,9 @@ class Reader:
         self._capture.release()
 
     def _damage(self, file: str, count: int) -> Optional[str]:
-        if containers.is_cut_off(file) or (count < self._stated_frames - 1 and containers.ends_in_zeros(file)):
+        if video_containers.is_cut_off(file) or (
+            count < self._stated_frames - 1 and video_containers.ends_in_zeros(file)
+        ):
             return "cut off"
         # OpenCV reports a frame that it cannot decode as it reports the end.
         return "damaged" if any(self._capture.grab() for _ in range(_TRIES_PAST_THE_END)) else None
@@ -106,7 +108,7 @@ class Writer:
         if writer is None:
             return
         writer.release()
-        if not containers.is_finished_mp4(str(self._partial)):  # OpenCV does not tell when a write fails
+        if not video_containers.is_finished_mp4(str(self._partial)):  # OpenCV does not tell when a write fails
             remove(self._partial)
             raise self._failure()
         self._partial.replace(self._path)

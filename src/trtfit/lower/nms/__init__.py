@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
-from ...board.errors import BadInput
-from ...board.manifest import FP32_PREFIX, NMS_FORMS, PLUGIN_FORMS, Claim
+from ...core.bundle.manifest import FP32_PREFIX, NMS_FORMS, PLUGIN_FORMS, Claim
+from ...core.errors import BadInput
 from ...graph.builder import Builder
 from ...graph.edit import copy, cut, expose
 from ..network import FLOAT, batch_axis, finish

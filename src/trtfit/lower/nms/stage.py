@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ...board.manifest import Batch
-from ...board.spec import Selection
+from ...core.bundle.manifest import Batch
+from ...core.spec import Selection
 from ...graph.builder import Builder
 from ...targets import Target
 

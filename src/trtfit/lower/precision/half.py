@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ...board.manifest import FP32_PREFIX
+from ...core.bundle.manifest import FP32_PREFIX
 from ...graph import nodes
 from ...graph.builder import Builder
 from ...graph.edit import copy, stays_fp32, subgraphs, tidy

@@ -7,8 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant
+from ..cannot import Cannot
 from ..reading import computed, is_constant, rank
-from ..rule import ANY, Cannot, Fault, Kind, Rule
+from ..rule import ANY, Fault, Kind, Rule
 from ..writer import Writer
 
 BOOL = ir.DataType.BOOL

@@ -3,7 +3,7 @@ Exporters derive them from shapes, so fixing the input's size and folding remove
 
 from dataclasses import replace
 
-from ...board.jetson import Version
+from ...core.facts.jetson import Version
 from ..reading import computed, opset
 from ..rule import Fault, Rule
 from .reduce_axes import OTHERS, SUMS

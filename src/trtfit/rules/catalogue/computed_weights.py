@@ -4,8 +4,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import operand
+from ..cannot import Cannot
 from ..reading import attribute, computed, is_constant, made_by, needed_rank, needed_size, rank, source
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 

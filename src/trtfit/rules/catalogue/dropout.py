@@ -3,8 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
+from ..cannot import Cannot
 from ..reading import computed, given, needed_shape, opset, setting, source, table_size, used
-from ..rule import Cannot, Fault, Rule
+from ..rule import Fault, Rule
 from ..writer import Writer
 
 

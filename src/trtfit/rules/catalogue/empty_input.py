@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from ...graph.edit import operand, static_shape
+from ..cannot import Cannot
 from ..reading import REDUCTIONS, is_constant, needed_rank, source
-from ..rule import ANY, Cannot, Fault, Kind, Rule
+from ..rule import ANY, Fault, Kind, Rule
 from ..writer import Writer
 
 # Their inputs after the first are read as lists, and never become tensors.

@@ -3,8 +3,9 @@ the size fixed, the grid folds into a constant. Before 8.2, a computed start nee
 
 import onnx_ir as ir
 
+from ..cannot import Cannot
 from ..reading import FLOATS, computed, dtype, source
-from ..rule import Cannot, Fault, Rule
+from ..rule import Fault, Rule
 from ..writer import Writer
 
 

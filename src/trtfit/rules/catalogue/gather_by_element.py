@@ -8,9 +8,10 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant, operand
+from ..cannot import Cannot
 from ..indexing import from_start
 from ..reading import attribute, dynamic, needed_shape, source, table_size
-from ..rule import Cannot, Fault, Rule, missing
+from ..rule import Fault, Rule, missing
 from ..writer import Writer
 
 

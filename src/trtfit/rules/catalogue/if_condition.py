@@ -4,9 +4,10 @@ conditions only ask about a shape, and fold away. For the others, the repair run
 import onnx_ir as ir
 
 from ...graph.edit import static_shape, subgraphs
+from ..cannot import Cannot
 from ..equivalents import splice
 from ..reading import computed, opset, rank, source
-from ..rule import Cannot, Fault, Rule
+from ..rule import Fault, Rule
 from ..writer import Writer
 
 

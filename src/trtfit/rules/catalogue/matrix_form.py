@@ -6,8 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant, operand, static_shape
+from ..cannot import Cannot
 from ..reading import attribute, computed, needed_rank, rank, size, source
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 

@@ -3,7 +3,7 @@ writes it in other operators where ONNX defines it so, and for a dozen more."""
 
 import onnx_ir as ir
 
-from ...board.operators import OPERATOR_SINCE, is_plugin
+from ...core.facts.operators import OPERATOR_SINCE, is_plugin
 from .. import equivalents
 from ..respelling import obstacle
 from ..rule import ANY, ONLY_RTX, Fault, Kind, Rule, missing

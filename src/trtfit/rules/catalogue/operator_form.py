@@ -7,8 +7,8 @@ import onnx_ir as ir
 from ...graph.edit import operand
 from .. import equivalents
 from ..reading import attribute, dtype, dynamic, given, is_constant, rank, source
-from ..rule import Fault, Kind, Results, Rule
-from ..writer import Writer
+from ..rule import Fault, Kind, Rule
+from ..writer import Results, Writer
 
 _RECURRENT = "RNN GRU LSTM"
 _RANDOM = "RandomUniform RandomUniformLike RandomNormal RandomNormalLike"

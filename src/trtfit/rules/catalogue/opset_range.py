@@ -7,9 +7,10 @@ import onnx_ir as ir
 
 from ...graph.builder import integers
 from ...targets.tensorrt import LINES
+from ..cannot import Cannot
 from ..reading import attribute, opset, source
 from ..respelling import unknown_attributes
-from ..rule import ANY, Cannot, Fault, Kind, Rule
+from ..rule import ANY, Fault, Kind, Rule
 from ..writer import Writer
 
 _COVERED = {"allowzero", "num_outputs", "noop_with_empty_axes", "start", "end"}  # other rules know when these matter

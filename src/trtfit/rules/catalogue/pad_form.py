@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from ...graph.builder import integers
 from ...graph.edit import operand
+from ..cannot import Cannot
 from ..reading import (
     FLOATS,
     attribute,
@@ -22,7 +23,7 @@ from ..reading import (
     source,
     table_size,
 )
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 

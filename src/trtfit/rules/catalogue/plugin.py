@@ -3,7 +3,7 @@ plugins have traps of their own."""
 
 import onnx_ir as ir
 
-from ...board.operators import PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
+from ...core.facts.operators import PLUGIN_SINCE, PLUGIN_UNTIL, is_plugin
 from ...graph.edit import operand
 from ..reading import attribute, dynamic, rank, size
 from ..rule import ANY, Fault, Kind, Rule

@@ -6,8 +6,9 @@ import onnx_ir as ir
 
 from ...graph.builder import integers
 from ...graph.edit import operand
+from ..cannot import Cannot
 from ..reading import attribute, given, needed_size, size, source, used
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 _POOLS = "MaxPool AveragePool LpPool"

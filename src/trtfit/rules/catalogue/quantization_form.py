@@ -8,9 +8,10 @@ import onnx_ir as ir
 
 from ...graph.edit import constant, operand
 from .. import quantisers
+from ..cannot import Cannot
 from ..quantisers import DEQUANTIZE, OPS
 from ..reading import computed, dtype, rank, size
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 _OPS = " ".join(OPS)

@@ -5,8 +5,9 @@ import onnx_ir as ir
 
 from ...graph.builder import integers
 from ...graph.edit import operand, static_shape
+from ..cannot import Cannot
 from ..reading import attribute, computed, opset, setting, source
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from ...graph.builder import integers
 from ...graph.edit import constant, operand, static_shape
+from ..cannot import Cannot
 from ..interpolation import Axis, Method, positions, taps
 from ..reading import (
     attribute,
@@ -22,7 +23,7 @@ from ..reading import (
     source,
     table_size,
 )
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 _COMMON = ("asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel")

@@ -7,8 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...graph.edit import constant
+from ..cannot import Cannot
 from ..reading import attribute, needed_shape, source, table_size
-from ..rule import ONLY_RTX, Cannot, Fault, Kind, Rule, missing
+from ..rule import ONLY_RTX, Fault, Kind, Rule, missing
 from ..writer import Writer
 
 _COMBINE = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}

@@ -6,8 +6,9 @@ import math
 import onnx_ir as ir
 
 from ...graph.edit import operand, static_shape
+from ..cannot import Cannot
 from ..reading import attribute, opset, setting, size
-from ..rule import Cannot, Fault, Rule
+from ..rule import Fault, Rule
 from ..writer import Writer
 
 _BROADCASTING = "Add Sub Mul Div Pow Sum Mean Max Min And Or Xor Equal Less Greater LessOrEqual GreaterOrEqual Where"

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ...graph.builder import integers
 from ...graph.edit import operand
 from ...targets.tensorrt import LINES
+from ..cannot import Cannot
 from ..reading import (
     attribute,
     needed_rank,
@@ -22,7 +23,7 @@ from ..reading import (
     source,
     table_size,
 )
-from ..rule import Cannot, Fault, Kind, Rule
+from ..rule import Fault, Kind, Rule
 from ..writer import Writer
 
 _MAX_MASK = 2**26  # elements of the comparison that strikes out one round's picks

@@ -5,8 +5,9 @@ import onnx_ir as ir
 
 from ...graph.edit import tensors
 from ...graph.retyping import retype
+from ..cannot import Cannot
 from ..reading import FLOATS, attribute, computed, dtype, source
-from ..rule import ANY, ONLY_RTX, PORT, Cannot, Fault, Kind, Rule
+from ..rule import ANY, ONLY_RTX, PORT, Fault, Kind, Rule
 from ..writer import Writer
 
 UINT8 = ir.DataType.UINT8

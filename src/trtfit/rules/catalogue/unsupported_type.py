@@ -4,7 +4,7 @@ import math
 
 import onnx_ir as ir
 
-from ...board.jetson import Version
+from ...core.facts.jetson import Version
 from ...graph.edit import static_shape, tensors
 from ..reading import is_constant, rank, source
 from ..rule import ANY, PORT, Fault, Rule

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ...board.errors import BadInput
-from ...board.manifest import Claim
+from ...core.bundle.manifest import Claim
+from ...core.errors import BadInput
 from ...detector import Detector, Original
 from .. import labels
 from ..conventions import Conventions

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...board.errors import BadInput, Refused
+from ...core.errors import BadInput, Refused
 from ..text import read_text
 
 MAX_MEGABYTES = 1

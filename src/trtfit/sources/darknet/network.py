@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ...board.errors import BadInput, Refused
+from ...core.errors import BadInput, Refused
 from ...detector import MAX_SIDE
 from ...graph.builder import Builder
 from ...graph.edit import tidy

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...board.errors import Refused
-from ...board.preprocess import normalise, prepare
-from ...board.spec import InputSpec
+from ...core.errors import Refused
+from ...core.spec import InputSpec
+from ...core.steps.preprocess import normalise, prepare
 from ...detector import Answer
 from ..arithmetic import corners
 from . import plain

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ...board.console import note
-from ...board.errors import BadInput, TrtfitError
+from ...core.console import note
+from ...core.errors import BadInput, TrtfitError
 from .. import recognise
 from ..hints import Hints
 from .cfg import read_cfg

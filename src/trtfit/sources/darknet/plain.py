@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ...board.preprocess import normalise, prepare
-from ...board.spec import InputSpec
+from ...core.spec import InputSpec
+from ...core.steps.preprocess import normalise, prepare
 from ...detector import Answer
 from ...graph.evaluate import Session
 from ..arithmetic import corners, sigmoid, softmax

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...board.errors import BadInput
+from ...core.errors import BadInput
 
 EPSILON = 1e-5  # Darknet's, under the root of batch normalisation
 

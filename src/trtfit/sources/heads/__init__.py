@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from ...board.errors import BadInput
-from ...board.manifest import FP32_PREFIX, Claim
+from ...core.bundle.manifest import FP32_PREFIX, Claim
+from ...core.errors import BadInput
 from ...detector import MAX_SIDE, Detector
 from ...graph.edit import cut, static_shape
 from ...graph.evaluate import CannotRun, Session

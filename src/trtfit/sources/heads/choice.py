@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ...board.errors import BadInput
+from ...core.errors import BadInput
 from ...graph.edit import static_shape
 from .. import labels
 from ..lifted import Undecided

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...board.nms import Chosen
-from ...board.preprocess import normalise, prepare
-from ...board.spec import InputSpec
+from ...core.spec import InputSpec
+from ...core.steps.nms import Chosen
+from ...core.steps.preprocess import normalise, prepare
 from ...detector import Answer
 from ...graph.edit import cut
 from ...graph.evaluate import Session

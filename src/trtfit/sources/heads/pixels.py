@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ...board.errors import BadInput
+from ...core.errors import BadInput
 from ...graph.edit import cut, static_shape
 from ...graph.evaluate import Session
 from ..conventions import Conventions

@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
-from ...board.errors import Refused
-from ...board.manifest import Claim
+from ...core.bundle.manifest import Claim
+from ...core.errors import Refused
 from ...detector import Detector
 from ...graph.evaluate import CannotRun
 from ...graph.fold import fold

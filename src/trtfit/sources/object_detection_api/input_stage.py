@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from ...board.errors import BadInput
-from ...board.manifest import Claim
-from ...board.spec import InputSpec, Triple
+from ...core.bundle.manifest import Claim
+from ...core.errors import BadInput
+from ...core.spec import InputSpec, Triple
 from ...graph.edit import cut, static_shape, upstream
 from ...graph.evaluate import Session
 from ...graph.fold import fold

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...board.nms import Chosen
-from ...board.preprocess import into_window, window
-from ...board.scenes import Scene, grid, trials
-from ...board.spec import Classes, InputSpec, Selection
+from ...core.comparing.scenes import Scene, grid, trials
+from ...core.spec import Classes, InputSpec, Selection
+from ...core.steps.nms import Chosen
+from ...core.steps.preprocess import into_window, window
 from ...graph.edit import constant, cut, operand, upstream
 from ...graph.evaluate import Session
 from ..lifted import LOWEST_SCORE, Rehearsal

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from ...board.console import note
-from ...board.manifest import Claim
+from ...core.bundle.manifest import Claim
+from ...core.console import note
 from ...graph import files
 from .. import labels
 from ..hints import Hints

@@ -6,7 +6,7 @@ import tarfile
 import zlib
 from pathlib import Path, PureWindowsPath
 
-from ...board.errors import BadInput
+from ...core.errors import BadInput
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 4 * 2**30

@@ -14,9 +14,9 @@ import weakref
 from pathlib import Path
 from typing import IO, Any
 
-from ...board.console import note
-from ...board.errors import BadInput, Refused, TrtfitError
-from ...board.files import MB
+from ...core.console import note
+from ...core.errors import BadInput, Refused, TrtfitError
+from ...core.files import MB
 from .messages import Convert, Run, Stage
 
 MEMORY_VARIABLE = "TRTFIT_TENSORFLOW_MEMORY_MB"

@@ -6,7 +6,7 @@ from pathlib import Path
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
-from ...board.errors import BadInput
+from ...core.errors import BadInput
 from ...graph.files import MAX_BYTES
 from .signatures import Kind, kind_of
 

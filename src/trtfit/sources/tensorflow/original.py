@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ...board.errors import Refused
-from ...board.nms import Chosen
-from ...board.preprocess import into_window, normalise, prepare, window
+from ...core.errors import Refused
+from ...core.steps.nms import Chosen
+from ...core.steps.preprocess import into_window, normalise, prepare, window
 from ...detector import Answer
 from ...graph.evaluate import Session
 from ..lifted import Lifted

@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 
-from ....board.errors import Refused, TrtfitError
+from ....core.errors import Refused, TrtfitError
 from ..messages import Convert, Stage
 
 

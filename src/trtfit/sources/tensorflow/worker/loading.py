@@ -13,7 +13,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import convert_to_constants
 from tensorflow.python.grappler import tf_optimizer
 
-from ....board.errors import BadInput
+from ....core.errors import BadInput
 from ..locate import EXPORT
 from ..messages import DETECTIONS
 from . import gist

@@ -7,7 +7,7 @@ import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
-from ....board.errors import Refused
+from ....core.errors import Refused
 from ..messages import DETECTIONS, Convert, Converted, Run
 from . import gist
 from .channels_last import wrap_channels_first

@@ -5,7 +5,7 @@ import re
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.framework import op_def_registry
 
-from ....board.errors import BadInput, Refused
+from ....core.errors import BadInput, Refused
 from ..locate import EXPORT
 from .graphs import upstream, with_bodies
 

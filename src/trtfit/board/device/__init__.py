@@ -1,0 +1,1 @@
+"""The machine itself: CUDA, NVRTC, TensorRT's versions, memory and processes."""

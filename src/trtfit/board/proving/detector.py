@@ -1,0 +1,91 @@
+"""Proves a detector's engine: alone first, and then on each path that `run` could take, until one is right."""
+
+from typing import Callable, Dict, Optional
+
+import numpy as np
+
+from ...core.bundle.graph_outputs import by_role
+from ...core.bundle.manifest import Manifest, Variant
+from ...core.bundle.probe import Probe
+from ...core.comparing.matching import Candidates
+from ...core.errors import Refused
+from ...core.steps.preprocess import prepare
+from ..device import cuda
+from ..runtime import CPU, GRAPH, LAUNCHES
+from ..runtime.pipeline import Network, Pipeline
+from . import network, suppression
+from .path import PathProof
+from .places import decoy, patterns
+from .verdict import Verdict, too_weak
+
+
+class DetectorProof:
+    def __init__(self, manifest: Manifest, variant: Variant, probe: Probe, precision: str) -> None:
+        assert manifest.input and manifest.selection
+        self._manifest, self._variant, self._precision = manifest, variant, precision
+        self._spec, self._selection = manifest.input, manifest.selection
+        self._frames = [decoy(probe.picture, manifest.input), probe.picture]
+        self._probes = {True: probe}  # and for the decoy, what the engine alone first made of it
+        self._passed: Dict[bool, Candidates] = {}
+        self._share = 0.0
+
+    def engine_alone(self, run: Network) -> Verdict:
+        planes = [prepare(self._spec, frame) for frame in self._frames]
+        batch = self._variant.batch
+        for pattern in patterns(batch.max) + [[True] * batch.min] * batch.dynamic:
+            pictures = np.stack([planes[is_probe] for is_probe in pattern])
+            outputs = by_role(self._variant, run({self._variant.inputs[0].name: pictures}))
+            for item, is_probe in enumerate(pattern):
+                problem = self._network(is_probe, Candidates(outputs["boxes"][item], outputs["scores"][item]))
+                if not problem and self._variant.nms != "none":
+                    problem = suppression.in_graph(outputs, item, self._selection, self._variant.nms, self._precision)
+                if problem:
+                    return Verdict(wrong=problem + (" (picture {} of a batch)".format(item + 1) if item else ""))
+        return Verdict(unproved=self._doubt(), margin=1 / max(self._share, 1e-3))
+
+    def with_paths(self, verdict: Verdict, open_path: Callable[[str], Pipeline], dla: bool = False) -> Verdict:
+        """The CPU's path comes first, since a faulty kernel can leave CUDA unusable in this process."""
+        proof = PathProof(self._manifest, self._variant, self._precision, self._frames, self._network)
+        problem = proof.check(open_path(CPU))
+        if problem:
+            return Verdict(wrong="with resizing and NMS on the CPU, " + problem)
+        slower = "a CUDA graph cannot hold the DLA's work" if dla else None
+        for path in (LAUNCHES,) if dla else (GRAPH, LAUNCHES):
+            problem = _try_path(proof, open_path, path)
+            if not problem:
+                return verdict._replace(path=path, slower=slower)
+            slower = slower or problem
+        return verdict._replace(path=CPU, slower=slower)
+
+    def _network(self, is_probe: bool, answer: Candidates) -> Optional[str]:
+        if is_probe in self._passed and all(map(np.array_equal, answer, self._passed[is_probe])):
+            return None
+        if is_probe not in self._probes:
+            rows = np.arange(len(answer.boxes))
+            self._probes[is_probe] = self._probes[True]._replace(rows=rows, boxes=answer.boxes, scores=answer.scores)
+        gap = network.gap(self._probes[is_probe], answer, self._selection, self._precision)
+        if not gap.fault:
+            self._passed[is_probe] = Candidates(answer.boxes.copy(), answer.scores.copy())
+            self._share = max(self._share, gap.share * is_probe)
+        return gap.fault
+
+    def _doubt(self) -> Optional[str]:
+        probe, selection, precision = self._probes[True], self._selection, self._precision
+        unseen = network.blind_spot(probe, self._passed[True], selection, precision)
+        if not unseen and not network.gap(probe, self._passed[False], selection, precision).fault:
+            unseen = "the answer to another picture"
+        return too_weak(unseen)
+
+
+def _try_path(proof: PathProof, open_path: Callable[[str], Pipeline], path: str) -> Optional[str]:
+    """A recording that failed counts against its path, so that `run` never tries it."""
+    try:
+        pipeline = open_path(path)
+        if path != GRAPH:
+            return proof.check(pipeline)
+        problem = proof.check(pipeline) if pipeline.records else None
+    except Refused as error:
+        if cuda.lacks_memory(error):  # the build has its own cure for that
+            raise
+        return str(error)
+    return problem if pipeline.records else "this engine cannot be recorded as a CUDA graph"

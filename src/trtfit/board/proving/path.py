@@ -1,0 +1,160 @@
+"""Proves the way that frames take in `run`: resizing, the engine, NMS, and back to the frame's own pixels."""
+
+from typing import Callable, List, Optional, Sequence
+
+import numpy as np
+
+from ...core.bundle.graph_outputs import Tensors, as_emitted
+from ...core.bundle.manifest import Manifest, Variant
+from ...core.comparing import scenes
+from ...core.comparing.matching import Candidates, judge, sure_above
+from ...core.comparing.tolerances import COPIED, COPIED_AS_HALF, DETECTIONS, Tolerance
+from ...core.spec import Detection, Selection
+from ...core.steps import nms
+from ...core.steps.preprocess import prepare, to_pixels
+from ..runtime.loaded import LoadedDetector
+from ..runtime.pipeline import Pipeline, needs_own_nms
+from .places import patterns
+from .suppression import CANDIDATES
+
+_DEEP_HEAP = 2500  # more than the NMS kernel sorts in shared memory
+
+NetworkCheck = Callable[[bool, Candidates], Optional[str]]  # takes whether the frame was the probe, and the answer
+
+
+class PathProof:
+    """`frames` are the decoy and the probe's picture. Each check gives None, or what is wrong."""
+
+    def __init__(
+        self, manifest: Manifest, variant: Variant, precision: str, frames: Sequence[np.ndarray], network: NetworkCheck
+    ) -> None:
+        assert manifest.input and manifest.selection and manifest.classes
+        self._manifest, self._variant, self._precision = manifest, variant, precision
+        self._spec, self._selection, self._classes = manifest.input, manifest.selection, manifest.classes
+        self._frames, self._network = frames, network
+        self._planes = [prepare(self._spec, frame) for frame in frames]
+        self._grey_planes = prepare(self._spec, frames[False][..., [1, 1, 1]])
+        self._answers: dict = {}  # by frame, the boxes and scores that the pipeline last had for it
+
+    def check(self, pipeline: Pipeline) -> Optional[str]:
+        return self._batches(pipeline) or self._formats(pipeline) or self._scenes(pipeline) or self._stream(pipeline)
+
+    def _batches(self, pipeline: Pipeline) -> Optional[str]:
+        """Arrays first, then frame buffers in OpenCV's order. A short batch comes last."""
+        buffers = [pipeline.frame_buffer(frame.shape[1], frame.shape[0])[..., ::-1] for frame in self._frames]
+        for buffer, frame in zip(buffers, self._frames):
+            buffer[:] = frame
+        full = patterns(self._variant.batch.max)
+        runs = [(self._frames, False, pattern) for pattern in full] + [(buffers, True, pattern) for pattern in full[:2]]
+        for frames, detach, pattern in runs + [(self._frames, False, [True])]:
+            pipeline.start([frames[is_probe] for is_probe in pattern], detach)
+            found, tensors = pipeline.finish(), pipeline.tensors()
+            if len(found) != len(pattern):
+                return "{} frames get {} answers".format(len(pattern), len(found))
+            for item, is_probe in enumerate(pattern):
+                self._answers[is_probe] = answer = Candidates(tensors["boxes"][item], tensors["scores"][item])
+                problem = _resizing(tensors["picture"][item], self._planes[is_probe], self._frames[is_probe])
+                problem = problem or self._network(is_probe, answer)
+                problem = problem or self._detections(found[item], answer, is_probe, self._selection, self._copied)
+                if problem:
+                    return problem
+        return None
+
+    def _formats(self, pipeline: Pipeline) -> Optional[str]:
+        """Frames with one or four bytes to a pixel. Past the resizing, they take the same way as all others."""
+        frame, planes = self._frames[False], self._planes[False]
+        fourth = frame[::-1, ::-1, :1] ^ np.uint8(128)  # must never be taken for a colour
+        bgrx = np.concatenate([frame[..., ::-1], fourth], axis=2)
+        buffer = pipeline.frame_buffer(frame.shape[1], frame.shape[0], 4)
+        buffer[:] = bgrx
+        formats = (
+            ("RGBA", np.ascontiguousarray(np.concatenate([frame, fourth], axis=2)), planes),
+            ("BGRx", np.ascontiguousarray(bgrx)[..., 2::-1], planes),
+            ("BGRx", buffer[..., 2::-1], planes),
+            ("grey", frame[..., 1].copy(), self._grey_planes),
+        )
+        for name, picture, expected in formats:
+            pipeline.start([picture])
+            pipeline.finish()
+            problem = _resizing(pipeline.tensors()["picture"][0], expected, frame)
+            if problem:
+                return "as {}, {}".format(name, problem)
+        return None
+
+    def _scenes(self, pipeline: Pipeline) -> Optional[str]:
+        """The frames may show nothing to suppress. And under a lower --threshold, the runtime's own NMS takes over."""
+        rows, classes = self._answers[True].scores.shape
+        pattern = patterns(self._variant.batch.max)[0]
+        pipeline.start([self._frames[is_probe] for is_probe in pattern])
+        pipeline.finish()
+        lower = self._selection._replace(score_threshold=self._selection.score_threshold / 2)
+        for selection in [self._selection] + [lower] * (self._variant.nms != "none"):
+            for boxes, scores in scenes.batches(selection, classes, rows, _DEEP_HEAP, len(pattern)):
+                tensors = {"boxes": boxes, "scores": scores}
+                if not needs_own_nms(self._manifest, self._variant, selection):
+                    tensors.update(self._as_the_graph_gives(boxes, scores))
+                for item, found in enumerate(pipeline.choose_again(tensors, selection)):
+                    given = Candidates(boxes[item], scores[item])
+                    problem = self._detections(found, given, pattern[item], selection, COPIED)
+                    if problem:
+                        return "on made-up boxes, " + problem
+        return None
+
+    def _stream(self, pipeline: Pipeline) -> Optional[str]:
+        """Two batches are in flight at once. A smaller batch may get other kernels, so the numbers may differ."""
+        order = [False, True, True, False, True] * self._variant.batch.opt
+        answers = list(LoadedDetector(pipeline, "", "").stream(self._frames[is_probe] for is_probe in order))
+        if len(answers) != len(order):
+            return "a stream of {} frames gets {} answers".format(len(order), len(answers))
+        tolerance = DETECTIONS[self._precision]
+        for is_probe, found in zip(order, answers):
+            problem = self._detections(found, self._answers[is_probe], is_probe, self._selection, tolerance)
+            if problem:
+                return "in a stream, " + problem
+        return None
+
+    @property
+    def _copied(self) -> Tolerance:
+        return COPIED if self._precision == "fp32" or self._variant.nms == "none" else COPIED_AS_HALF
+
+    def _detections(
+        self, found: List[Detection], given: Candidates, is_probe: bool, selection: Selection, tolerance: Tolerance
+    ) -> Optional[str]:
+        height, width = self._frames[is_probe].shape[:2]
+        columns = {pair: column for column, pair in enumerate(zip(*self._classes))}
+        boxes = np.reshape([one.box for one in found], (-1, 4)) / ([width, height] * 2)
+        if not ((boxes >= 0) & (boxes <= 1)).all() or (boxes[:, 2:] <= boxes[:, :2]).any():
+            return "a detection is empty, or reaches outside the frame"
+        scores = np.array([one.score for one in found])
+        chosen = nms.Chosen(boxes, scores, np.array([columns.get(one[2:], -1) for one in found], int))
+        floor = 0.0
+        if not needs_own_nms(self._manifest, self._variant, selection):
+            floor = sure_above(given.scores, selection, CANDIDATES)
+            if as_emitted(selection, self._variant.nms) != selection:  # its list is cut before a class's cap is applied
+                listed = nms.select(*given, as_emitted(selection, self._variant.nms)).scores
+                floor = max([floor] + listed[selection.max_detections - 1 :].tolist())
+        in_frame = to_pixels(self._spec, given.boxes, width, height) / ([width, height] * 2)
+        stretch = np.abs(to_pixels(self._spec, np.array([0, 0, 1, 1]), width, height) / ([width, height] * 2))
+        tolerance = tolerance._replace(edge=tolerance.edge * (stretch[:2] + stretch[2:]).max())
+        return judge(Candidates(in_frame, given.scores), chosen, selection, tolerance, (0, 0, 1, 1), floor)
+
+    def _as_the_graph_gives(self, boxes: np.ndarray, scores: np.ndarray) -> Tensors:
+        tensors = {
+            tensor.role: np.zeros((len(boxes),) + tensor.shape[1:], tensor.dtype)
+            for tensor in self._variant.outputs
+            if tensor.role not in ("boxes", "scores")
+        }
+        selection = as_emitted(self._selection, self._variant.nms)
+        for item in range(len(boxes)):
+            chosen = nms.select(boxes[item], scores[item], selection)
+            tensors["count"][item] = count = min(len(chosen.scores), tensors["detection_scores"].shape[1])
+            for role, part in zip(("detection_boxes", "detection_scores", "detection_classes"), chosen):
+                tensors[role][item, :count] = part[:count]
+        return tensors
+
+
+def _resizing(planes: np.ndarray, expected: np.ndarray, frame: np.ndarray) -> Optional[str]:
+    errors = np.abs(planes - expected)
+    if errors.max() <= 1 and np.mean(errors > 0.01) < 0.001:  # a half may be rounded the other way
+        return None
+    return "a {1}x{0} frame is resized wrongly, by up to {2:.3g} of 255".format(*frame.shape[:2], errors.max())

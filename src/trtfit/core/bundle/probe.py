@@ -1,0 +1,69 @@
+"""`probe.npz`: the original model's answers, so that a board with only NumPy can prove its engine."""
+
+import io
+from pathlib import Path
+from typing import Dict, NamedTuple, Tuple
+
+import numpy as np
+
+from ..steps.nms import Chosen
+
+_DETECTIONS = ("detection_boxes", "detection_scores", "detection_columns")
+_SIDES = ("inputs", "outputs")
+
+
+class Probe(NamedTuple):
+    """A detector's probe."""
+
+    picture: np.ndarray  # RGB uint8 [h, w, 3]
+    detections: Chosen  # the original's, above the bundle's score threshold
+    rows: np.ndarray  # the best boxes before NMS, by number: never empty, whatever the picture shows
+    boxes: np.ndarray  # [len(rows), 4]
+    scores: np.ndarray  # [len(rows), C]
+    whole: bool = False  # there are no other rows
+    int8_slack: float = 1.0  # widens INT8's limits, where the quantised graph itself needed that
+
+
+class TensorProbe(NamedTuple):
+    """The probe of a model that is no known detector: tensors by name."""
+
+    inputs: Dict[str, np.ndarray]
+    outputs: Dict[str, np.ndarray]
+    blank: Tuple[str, ...] = ()  # the outputs that these inputs leave empty or unmoved
+
+
+def dump_probe(probe: Probe) -> bytes:
+    arrays = probe._asdict()
+    arrays.update(zip(_DETECTIONS, arrays.pop("detections")))
+    return _npz(arrays)
+
+
+def load_probe(path: Path) -> Probe:
+    with np.load(str(path), allow_pickle=False) as arrays:
+        detections = Chosen(*(arrays[name] for name in _DETECTIONS))
+        later = {name: arrays[name].item() for name in ("whole", "int8_slack") if name in arrays.files}
+        return Probe(arrays["picture"], detections, arrays["rows"], arrays["boxes"], arrays["scores"], **later)
+
+
+def dump_tensor_probe(probe: TensorProbe) -> bytes:
+    arrays = {"blank": np.array(probe.blank, str)}
+    for side, tensors in zip(_SIDES, probe[:2]):  # by number, since a tensor's name may be no fit file name
+        arrays[side] = np.array(list(tensors), str)
+        arrays.update(("{}_{}".format(side, number), data) for number, data in enumerate(tensors.values()))
+    return _npz(arrays)
+
+
+def load_tensor_probe(path: Path) -> TensorProbe:
+    with np.load(str(path), allow_pickle=False) as arrays:
+        inputs, outputs = (
+            {str(name): arrays["{}_{}".format(side, number)] for number, name in enumerate(arrays[side])}
+            for side in _SIDES
+        )
+        blank = arrays["blank"] if "blank" in arrays.files else [name for name in outputs if not outputs[name].any()]
+    return TensorProbe(inputs, outputs, tuple(map(str, blank)))
+
+
+def _npz(arrays: dict) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue()

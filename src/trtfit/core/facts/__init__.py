@@ -1,0 +1,1 @@
+"""What is known of Jetsons and of TensorRT's versions, as tables."""
