@@ -26,8 +26,8 @@ import pipeline_contestants as contestants
 import trtfit
 from trtfit.board.device import cuda
 from trtfit.core.bundle import open_bundle
-from trtfit.core.steps.nms import iou
 from trtfit.core.steps.preprocess import normalise, prepare
+from trtfit.core.steps.selecting import iou
 
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared"))
 MODELS = ("ssdlite", "yolo-fastest", "yolov5n", "yolov4")

@@ -19,9 +19,9 @@ from trtfit.board.proving.network import limits_for, measure
 from trtfit.board.runtime.session import Session
 from trtfit.core.bundle import PROBE, open_bundle
 from trtfit.core.bundle.probe import load_probe
-from trtfit.core.comparing.matching import Candidates
 from trtfit.core.comparing.tolerances import Limits
 from trtfit.core.steps.preprocess import prepare
+from trtfit.core.steps.selecting import Candidates
 
 
 def main(folder, precision, *others):

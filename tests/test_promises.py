@@ -13,7 +13,7 @@ from trtfit.cli import main
 from trtfit.core.bundle import PROBE, open_bundle
 from trtfit.core.bundle import manifest as manifests
 from trtfit.core.bundle.probe import load_probe
-from trtfit.core.steps.nms import to_detections
+from trtfit.core.steps.gathering import to_detections
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 ARGUMENTS = {

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from .core.spec import Classes, InputSpec, Selection
-from .core.steps.nms import Chosen
+from .core.steps.gathering import Chosen
 from .graph.builder import Builder
 from .graph.evaluate import Session
 

@@ -17,7 +17,7 @@ from support import sample
 
 import trtfit
 from trtfit import sources
-from trtfit.core.steps.nms import to_detections
+from trtfit.core.steps.gathering import to_detections
 from trtfit.sources.hints import Hints
 from trtfit.verify.detections import ask_original
 from trtfit.verify.emitted import Emitted

@@ -10,9 +10,9 @@ from support import sample
 import trtfit
 from trtfit import sources
 from trtfit.cli import main
-from trtfit.core.comparing.matching import Candidates
 from trtfit.core.spec import Selection
-from trtfit.core.steps.nms import select
+from trtfit.core.steps.gathering import choose
+from trtfit.core.steps.selecting import Candidates
 from trtfit.detector import Answer
 from trtfit.lower.nms import batched, efficient, plain
 from trtfit.verify import pictures
@@ -107,9 +107,9 @@ def test_a_last_bit_that_changes_a_boxs_class_is_no_fault_but_a_lost_box_is():
     selection = Selection(0.25, 0.5, best_class_only=True)
     boxes = np.float32([[0.1, 0.1, 0.5, 0.5], [0.12, 0.1, 0.52, 0.5], [0.6, 0.6, 0.9, 0.9]])
     scores = np.float32([[0, 1], [1, 0.9999999], [0.8, 0]])
-    case = Case("picture", np.zeros((32, 32, 3), np.uint8), Answer(boxes, scores), select(boxes, scores, selection))
+    case = Case("picture", np.zeros((32, 32, 3), np.uint8), Answer(boxes, scores), choose(boxes, scores, selection))
     rounded = Candidates(boxes, np.float32([[0, 1], [0.9999999, 1], [0.8, 0]]))
-    found = select(*rounded, selection)
+    found = choose(*rounded, selection)
     assert (len(case.expected.scores), len(found.scores)) == (3, 2)
     match(case, rounded, found, selection, None, None)
     with pytest.raises(Mismatch, match="missing"):

@@ -23,7 +23,7 @@ from trtfit.board.runtime.session import Session
 from trtfit.core.bundle import open_bundle
 from trtfit.core.bundle.probe import load_probe
 from trtfit.core.pictures import read_picture
-from trtfit.core.steps.nms import to_detections
+from trtfit.core.steps.gathering import to_detections
 
 FORMS = ("none", "efficient", "batched", "plain")
 ENGINES = [("sample-" + form, "fp32") for form in FORMS + ("logits",)]

@@ -11,7 +11,7 @@ from trtfit import BadInput, targets
 from trtfit.core.bundle.manifest import Batch
 from trtfit.core.comparing.scenes import crowd
 from trtfit.core.spec import Selection
-from trtfit.core.steps.nms import select
+from trtfit.core.steps.gathering import choose
 from trtfit.graph.evaluate import Session
 from trtfit.lower import nms
 from trtfit.lower.nms.stage import Task
@@ -62,7 +62,7 @@ def test_a_form_equals_greedy_nms(form, target, batch, classes, caps, seed, **se
     boxes, scores = pictures(seed, batch.opt, classes)
     outputs = stage(form, task)({"boxes": boxes, "scores": scores})
     for item in range(batch.opt):
-        expected, count = select(boxes[item], scores[item], task.selection), outputs["num_detections"][item].item()
+        expected, count = choose(boxes[item], scores[item], task.selection), outputs["num_detections"][item].item()
         assert count == len(expected.scores)
         for name, wanted in zip(("boxes", "scores", "classes"), expected, strict=True):
             np.testing.assert_allclose(outputs[f"detection_{name}"][item, :count], wanted, atol=1e-5)
@@ -77,7 +77,7 @@ def test_the_numpy_reference_equals_onnx_runtimes_operator(seed):
         { kept = NonMaxSuppression(boxes, scores, cap, overlap, least) }""")
     boxes, scores = pictures(seed, 1, 3)
     _, columns, rows = Session(model)({"boxes": boxes, "scores": scores.transpose(0, 2, 1)})[0].T
-    chosen = select(boxes[0], scores[0], Selection(0.25, 0.5, max_per_class=6))
+    chosen = choose(boxes[0], scores[0], Selection(0.25, 0.5, max_per_class=6))
     assert chosen.scores.tolist() == sorted(scores[0, rows, columns], reverse=True)
 
 

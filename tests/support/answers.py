@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trtfit.core.steps.nms import iou
+from trtfit.core.steps.selecting import iou
 
 
 def assert_same(found, expected, overlap=0.999, score=1e-4, threshold=None):

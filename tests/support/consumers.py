@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trtfit.core.steps.nms import iou
+from trtfit.core.steps.selecting import iou
 
 AWKWARD_LABELS = ['no "entry" & <b>', "nine-byte tail", "7 円 $(x) #{{y}}"]
 

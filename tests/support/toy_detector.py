@@ -9,7 +9,7 @@ from trtfit.board.device.adapter.running import Port
 from trtfit.core.bundle.manifest import Manifest, Tensor, Variant
 from trtfit.core.errors import Refused
 from trtfit.core.spec import Classes, InputSpec, Selection
-from trtfit.core.steps import nms
+from trtfit.core.steps.gathering import choose
 
 SIDE, CAP = 4, 12
 SELECTION = Selection(0.5, 0.3, CAP, 3)
@@ -53,7 +53,7 @@ def plugin(boxes, scores, selection):
     """Like TensorRT's, this NMS knows no cap for a class."""
     outputs = {role: np.zeros((len(boxes),) + shape, dtype) for role, (dtype, shape) in list(_OUTPUTS.items())[2:]}
     for item in range(len(boxes)):
-        chosen = nms.select(boxes[item], scores[item], selection._replace(max_per_class=CAP))
+        chosen = choose(boxes[item], scores[item], selection._replace(max_per_class=CAP))
         outputs["count"][item] = count = len(chosen.scores)
         for role, part in zip(("detection_boxes", "detection_scores", "detection_classes"), chosen):
             outputs[role][item, :count] = part

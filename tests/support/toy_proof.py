@@ -9,7 +9,7 @@ from trtfit.board.runtime import kernels
 from trtfit.core.bundle import PROBE, Bundle, sha256
 from trtfit.core.bundle.manifest import Batch
 from trtfit.core.bundle.probe import Probe, dump_probe
-from trtfit.core.steps import nms
+from trtfit.core.steps.gathering import choose
 from trtfit.core.steps.preprocess import prepare
 
 PICTURE = np.random.RandomState(0).randint(0, 160, (7, 9, 3)).astype(np.uint8)
@@ -45,7 +45,7 @@ def proof(
 
     scores = honest({"picture": prepare(manifest.input, PICTURE)[None]})["scores"][0]
     best = np.argsort(-scores.max(axis=1))[:rows]
-    found = nms.select(toy.BOXES, scores, toy.SELECTION)
+    found = choose(toy.BOXES, scores, toy.SELECTION)
     (folder / PROBE).write_bytes(dump_probe(Probe(PICTURE, found, best, toy.BOXES[best], scores[best], rows is None)))
     bundle = Bundle(folder, manifest._replace(hashes={PROBE: sha256(folder / PROBE)}))
     variant = toy.variant(form, batch)

@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     from ..core.bundle import open_bundle
     from ..core.errors import Refused
     from ..core.pictures import read_picture
-    from ..core.steps.nms import iou
+    from ..core.steps.selecting import iou
     from .summary import print_summary
 
     note("The sample is a tiny SSD that finds shapes, exported by the TensorFlow Object Detection API and tf2onnx.")

@@ -12,7 +12,7 @@ from ..core.bundle.probe import dump_probe
 from ..core.console import note
 from ..core.errors import BadInput
 from ..core.spec import Selection
-from ..core.steps.nms import Chosen, to_detections
+from ..core.steps.gathering import Chosen, to_detections
 from ..detector import Detector
 from ..graph.edit import is_quantised
 from ..graph.saving import save

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from .. import sources
 from ..core.bundle.convert_command import as_flags
 from ..core.bundle.manifest import Claim
-from ..core.comparing.matching import Candidates
 from ..core.console import note
 from ..core.errors import Refused, TrtfitError
 from ..core.pictures import read_picture
 from ..core.spec import CHANNELS, FITS, InputSpec, Selection
 from ..core.steps.preprocess import normalise, prepare
+from ..core.steps.selecting import Candidates
 from ..detector import decoder
 from ..graph.evaluate import Session
 from ..sources.conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions

@@ -9,11 +9,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ..core.bundle.manifest import Batch, Claim, Repair
-from ..core.comparing.matching import Candidates
 from ..core.console import note
 from ..core.errors import BadInput, Refused
 from ..core.pictures import pictures_in, read_picture
 from ..core.steps.preprocess import prepare
+from ..core.steps.selecting import Candidates
 from ..detector import Detector
 from ..graph.evaluate import Session
 from ..lower.precision import calibration_cache, half, int8

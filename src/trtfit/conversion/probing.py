@@ -11,8 +11,8 @@ from ..core.bundle import PROBE, open_bundle
 from ..core.bundle.graph_outputs import by_role
 from ..core.bundle.manifest import Claim, Manifest
 from ..core.bundle.probe import Probe, load_probe
-from ..core.comparing.matching import Candidates
 from ..core.steps.preprocess import prepare
+from ..core.steps.selecting import Candidates
 from ..detector import Detector
 from ..graph.evaluate import Session
 from ..verify.detections import Case, Mismatch

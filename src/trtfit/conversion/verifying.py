@@ -7,11 +7,11 @@ import numpy as np
 from ..core.bundle import consumer_tensors
 from ..core.bundle.graph_outputs import Tensors, as_emitted, by_role, chosen_by_graph
 from ..core.bundle.manifest import Manifest, Variant
-from ..core.comparing.matching import Candidates
 from ..core.comparing.tolerances import SAME
 from ..core.errors import Refused
-from ..core.steps.nms import Chosen, select
+from ..core.steps.gathering import Chosen, choose
 from ..core.steps.preprocess import prepare
+from ..core.steps.selecting import Candidates
 from ..graph.edit import cut
 from ..lower import nms
 from ..verify.detections import Case, Mismatch, match
@@ -44,7 +44,7 @@ def _reader(graph: Graph, variant: Variant, manifest: Manifest) -> Reader:
         if graph.consumer:
             return consumer_tensors.read(manifest, variant, outputs, item)
         if graph.form == "none":
-            return select(outputs[boxes][item], outputs[scores][item], selection)
+            return choose(outputs[boxes][item], outputs[scores][item], selection)
         # With the threshold off, so that one which the stage lacks is seen, and not supplied.
         return chosen_by_graph(by_role(variant, outputs), item, selection._replace(score_threshold=-np.inf))
 

@@ -12,7 +12,7 @@ from ..core.bundle.manifest import Manifest
 from ..core.errors import BadInput
 from ..core.pictures import read_picture
 from ..core.spec import Detection
-from ..core.steps.nms import to_detections
+from ..core.steps.gathering import to_detections
 from ..sources.hints import Hints
 from ..sources.lifted import Lifted
 from ..verify.detections import ask_original

@@ -1,46 +1,63 @@
 """Writes new nodes in spellings that hold from opset 11 on, and that every TensorRT reads alike."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-Operand = ir.Value | np.ndarray | float
+Operand = ir.Value | np.ndarray | float | None
 
 
 class Builder:
     """Appends nodes to `graph`. Numbers and arrays among the operands become initializers; numbers are float32."""
 
-    def __init__(self, graph: ir.Graph, prefix: str) -> None:
+    def __init__(self, graph: ir.Graph, prefix: str, opset: int | None = None) -> None:
         self.graph = graph
+        self.opset = opset or graph.opset_imports[""]
         self._prefix = prefix
         self._numbers = itertools.count()
-        self._taken = {*graph.initializers, *(value.name for node in graph for value in node.outputs)}
+        made = (value for node in graph.all_nodes() for value in node.outputs)
+        self._taken = {*graph.initializers, *(value.name for value in (*graph.inputs, *made))}
 
     def op(self, op_type: str, *operands: Operand, **attributes: Any) -> ir.Value:
         return self.node(op_type, operands, attributes)[0]
 
     def node(
-        self, op_type: str, operands: Sequence[Operand], attributes: dict[str, Any], outputs: int = 1, domain: str = ""
+        self,
+        op_type: str,
+        operands: Sequence[Operand],
+        attributes: Mapping[str, Any],
+        outputs: int = 1,
+        domain: str = "",
+        opset: int | None = None,
     ) -> Sequence[ir.Value]:
-        inputs = [operand if isinstance(operand, ir.Value) else self.constant(operand) for operand in operands]
-        node = ir.node(op_type, inputs, attributes, domain=domain, num_outputs=outputs, name=self._name(op_type))
-        for value in node.outputs:
-            value.name = self._name(op_type.lower())
-        self.graph.append(node)
+        """`opset` is for a node that is spelt in another than the builder's."""
+        number_type = self._number_type(op_type, operands).numpy()
+        inputs = [
+            item
+            if item is None or isinstance(item, ir.Value)
+            else self.constant(item if isinstance(item, np.ndarray) else np.array(item, number_type))
+            for item in operands
+        ]
+        while inputs and inputs[-1] is None:  # old parsers count an empty last input as given
+            inputs.pop()
+        node = ir.node(op_type, inputs, attributes, domain=domain, num_outputs=outputs, version=opset)
+        self._place(node)
         return node.outputs
 
     def constant(self, data: np.ndarray | float) -> ir.Value:
-        tensor = ir.tensor(data if isinstance(data, np.ndarray) else np.array(data, np.float32))
+        tensor = ir.tensor(
+            np.asarray(data, None if isinstance(data, np.ndarray | np.generic) else np.float32, order="C")
+        )
         value = ir.val(self._name("constant"), tensor.dtype, tensor.shape.numpy(), const_value=tensor)
         self.graph.register_initializer(value)
         return value
 
     def reshape(self, value: ir.Value, *shape: int) -> ir.Value:
         """A 0 keeps that axis. Give every other size: TensorRT 8.0 can fail on a -1."""
-        stated = {"allowzero": 0} if self.graph.opset_imports[""] >= 14 else {}  # TensorRT 8.4 has no default
+        stated = {"allowzero": 0} if self.opset >= 14 else {}  # TensorRT 8.4 has no default
         return self.op("Reshape", value, integers(*shape), **stated)
 
     def slice(self, value: ir.Value, axis: int, start: int, stop: int) -> ir.Value:
@@ -54,14 +71,30 @@ class Builder:
 
     def reduce_max(self, value: ir.Value, axis: int) -> ir.Value:
         """Keeps the axis, with size 1."""
-        if self.graph.opset_imports[""] >= 18:
-            return self.op("ReduceMax", value, integers(axis))
-        return self.op("ReduceMax", value, axes=[axis])
+        return self.with_axes("ReduceMax", value, [axis])
+
+    def with_axes(self, op_type: str, value: ir.Value, axes: Sequence[int], **attributes: Any) -> ir.Value:
+        """Squeeze, Unsqueeze or a reduction: each took its axes as an attribute at first."""
+        if self.opset >= (13 if op_type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18):
+            return self.op(op_type, value, integers(*axes), **attributes)
+        return self.op(op_type, value, axes=[*map(int, axes)], **attributes)
 
     def corners(self, centres: ir.Value, sizes: ir.Value) -> ir.Value:
         """Boxes [B, N, 4] from centres and sizes [B, N, 2]."""
         halves = self.op("Mul", sizes, 0.5)
         return self.concat([self.op("Sub", centres, halves), self.op("Add", centres, halves)], 2)
+
+    def _number_type(self, op_type: str, operands: Sequence[Operand]) -> ir.DataType:
+        return ir.DataType.FLOAT
+
+    def _place(self, node: ir.Node) -> None:
+        node.name = self._name(node.op_type)
+        self._name_outputs(node)
+        self.graph.append(node)
+
+    def _name_outputs(self, node: ir.Node) -> None:
+        for value in node.outputs:
+            value.name = self._name(node.op_type.lower())
 
     def _name(self, stem: str) -> str:
         while (name := f"{self._prefix}{stem}_{next(self._numbers)}") in self._taken:

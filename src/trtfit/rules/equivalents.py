@@ -57,7 +57,7 @@ def _cumulative_sum(node: ir.Node, write: Writer) -> ir.Value:
     matrix = np.triu(np.ones((length, length)), attribute(node, "exclusive", 0))
     matrix = write.like(data, matrix.T if attribute(node, "reverse", 0) else matrix)
     if needed_rank(data) == 1:
-        total = write.reshape(write.op("MatMul", write.reshape(data, (1, length)), matrix), (length,))
+        total = write.to_shape(write.op("MatMul", write.to_shape(data, (1, length)), matrix), (length,))
     else:
         total = write.swap_with_last(write.op("MatMul", write.swap_with_last(data, axis), matrix), axis)
     return write.cast(total, source(node).dtype)
@@ -91,9 +91,9 @@ def _hardmax(node: ir.Node, write: Writer) -> ir.Value:
     data, shape = source(node), needed_shape(source(node))
     axis = attribute(node, "axis", -1 if opset(node) >= 13 else 1) % len(shape)
     if opset(node) < 13:
-        data = write.reshape(data, (*shape[:axis], int(np.prod(shape[axis:]))))
+        data = write.to_shape(data, (*shape[:axis], int(np.prod(shape[axis:]))))
     marks = _marks(write, write.op("ArgMax", data, axis=axis), needed_size(data, axis), axis)
-    return write.reshape(write.op("Where", marks, write.like(data, 1), write.like(data, 0)), shape)
+    return write.to_shape(write.op("Where", marks, write.like(data, 1), write.like(data, 0)), shape)
 
 
 def _lp_normalization(node: ir.Node, write: Writer) -> ir.Value:
@@ -206,6 +206,8 @@ def splice(write: Writer, graph: ir.Graph, inputs: Sequence[ir.Value], version: 
         if subgraphs(inner) or not standard(inner):
             raise Cannot(f"that would take a nested {inner.op_type}")
         operands = [value and copy(value) for value in inner.inputs]
-        made = write.node(inner.op_type, operands, dict(inner.attributes), len(inner.outputs), inner.version or version)
+        made = write.node(
+            inner.op_type, operands, dict(inner.attributes), len(inner.outputs), opset=inner.version or version
+        )
         copies.update(zip(inner.outputs, made, strict=True))
     return [copy(value) for value in graph.outputs]

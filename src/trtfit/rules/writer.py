@@ -1,76 +1,37 @@
-"""Writes the nodes that take a faulty node's place."""
+"""A builder for repairs: what it writes takes a faulty node's place."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ..graph import nodes
-from ..graph.builder import integers
+from ..graph.builder import Builder, Operand, integers
 from ..graph.edit import constant
 from ..targets.tensorrt import TensorRT
 from .cannot import Cannot
 from .reading import FLOATS, needed_rank
 
-Operand = ir.Value | np.ndarray | float | None
 Results = ir.Value | Sequence[ir.Value | None]
 
 
-class Writer:
+class Writer(Builder):
     """New nodes get their types and shapes at once, and wait until `replace` puts them into the graph.
 
     A plain number among the operands takes the type of the node's data.
     """
 
     def __init__(self, model: ir.Model, tensorrt: TensorRT, opset: int) -> None:
+        super().__init__(model.graph, "repair/", opset)
         self.tensorrt = tensorrt
-        self.opset = opset
         self.exact = True  # a repair that only comes close clears this
-        self._graph = model.graph
         self._waiting: list[ir.Node] = []
-        self._numbers = itertools.count()
-        self._taken = {value.name for node in model.graph.all_nodes() for value in node.outputs}
-        self._taken.update(model.graph.initializers, (value.name for value in model.graph.inputs))
-
-    def op(self, op_type: str, *operands: Operand, **attributes: Any) -> ir.Value:
-        return self.node(op_type, operands, attributes)[0]
-
-    def node(
-        self,
-        op_type: str,
-        operands: Sequence[Operand],
-        attributes: Mapping[str, Any],
-        outputs: int = 1,
-        opset: int | None = None,
-    ) -> Sequence[ir.Value]:
-        data = operands[1:] if op_type == "Where" else operands
-        types = (item.dtype for item in data if isinstance(item, ir.Value))
-        number_type = (next(types, None) or ir.DataType.FLOAT).numpy()
-        inputs = [
-            item
-            if item is None or isinstance(item, ir.Value)
-            else self.constant(item if isinstance(item, np.ndarray) else np.array(item, number_type))
-            for item in operands
-        ]
-        while inputs and inputs[-1] is None:  # old parsers count an empty last input as given
-            inputs.pop()
-        results = [ir.Value(name=self._name(op_type.lower())) for _ in range(outputs)]
-        node = ir.node(op_type, inputs, attributes, outputs=results, version=opset or self.opset)
-        nodes.infer(node, {"": opset or self.opset})
-        self._waiting.append(node)
-        return results
 
     def again(self, node: ir.Node, operands: Sequence[Operand]) -> Sequence[ir.Value]:
         """The same node on other operands, still in its own opset."""
-        return self.node(node.op_type, operands, dict(node.attributes), len(node.outputs), node.version)
-
-    def constant(self, data: np.ndarray) -> ir.Value:
-        tensor = ir.tensor(np.array(data, order="C"))
-        value = ir.val(self._name("constant"), tensor.dtype, ir.Shape(data.shape), const_value=tensor)
-        self._graph.register_initializer(value)
-        return value
+        return self.node(node.op_type, operands, dict(node.attributes), len(node.outputs), opset=node.version)
 
     def like(self, value: ir.Value, data: Any) -> np.ndarray:
         """`data` in the type of `value`."""
@@ -93,7 +54,7 @@ class Writer:
         self.exact = False
         return self.cast(value, ir.DataType.FLOAT)
 
-    def reshape(self, value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    def to_shape(self, value: ir.Value, shape: Sequence[int]) -> ir.Value:
         if value.shape is not None and value.shape == tuple(shape):
             return value
         if 0 in shape:
@@ -101,14 +62,8 @@ class Writer:
         data = constant(value)
         return self.op("Reshape", value, integers(*shape)) if data is None else self.constant(data.reshape(shape))
 
-    def slice(self, value: ir.Value, axis: int, start: int, stop: int) -> ir.Value:
-        return self.op("Slice", value, integers(start), integers(stop), integers(axis))
-
     def take(self, value: ir.Value, axis: int, indices: np.ndarray) -> ir.Value:
         return self.op("Gather", value, indices.astype(np.int64), axis=axis)
-
-    def concat(self, values: Sequence[ir.Value], axis: int) -> ir.Value:
-        return values[0] if len(values) == 1 else self.op("Concat", *values, axis=axis)
 
     def transpose(self, value: ir.Value, order: Sequence[int]) -> ir.Value:
         if list(order) == sorted(order):
@@ -122,12 +77,6 @@ class Writer:
         order = list(range(needed_rank(value)))
         order[axis], order[-1] = order[-1], order[axis]
         return self.transpose(value, order)
-
-    def with_axes(self, op_type: str, value: ir.Value, axes: Sequence[int], **attributes: Any) -> ir.Value:
-        """Squeeze, Unsqueeze or a reduction: each took its axes as an attribute at first."""
-        if self.opset >= (13 if op_type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18):
-            return self.op(op_type, value, integers(*axes), **attributes)
-        return self.op(op_type, value, axes=[*map(int, axes)], **attributes)
 
     def truncate(self, value: ir.Value) -> ir.Value:
         return self.op("Where", self.op("Less", value, 0), self.op("Ceil", value), self.op("Floor", value))
@@ -178,7 +127,12 @@ class Writer:
                 node.replace_input_with(index, None)
         self._waiting, self.exact = [], True
 
-    def _name(self, stem: str) -> str:
-        while (name := f"repair/{stem}_{next(self._numbers)}") in self._taken:
-            pass
-        return name
+    def _number_type(self, op_type: str, operands: Sequence[Operand]) -> ir.DataType:
+        data = operands[1:] if op_type == "Where" else operands
+        return next((item.dtype for item in data if isinstance(item, ir.Value)), None) or ir.DataType.FLOAT
+
+    def _place(self, node: ir.Node) -> None:
+        self._name_outputs(node)
+        node.version = node.version or self.opset
+        nodes.infer(node, {"": node.version})
+        self._waiting.append(node)

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ..core.bundle.manifest import Claim
 from ..core.errors import BadInput
-from ..core.steps.nms import Chosen
+from ..core.steps.gathering import Chosen
 from ..detector import Detector, Original
 from .conventions import Conventions
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.comparing import row_by_row
-from ..core.comparing.matching import Candidates, judge, sure_above
+from ..core.comparing.matching import judge, sure_above
 from ..core.comparing.tolerances import COPIED, SAME
 from ..core.errors import Refused
 from ..core.spec import Selection
-from ..core.steps.nms import Chosen, select
+from ..core.steps.gathering import Chosen, choose
 from ..core.steps.preprocess import window
+from ..core.steps.selecting import Candidates
 from ..detector import Answer
 from ..sources.lifted import Lifted
 
@@ -52,7 +53,7 @@ def ask_original(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: 
             answer,
             above(answer.chosen, selection.score_threshold)
             if answer.chosen is not None and comparable
-            else select(answer.boxes, answer.scores, selection),
+            else choose(answer.boxes, answer.scores, selection),
         )
         for (name, picture), answer in zip(pictures.items(), answers, strict=True)
     ]

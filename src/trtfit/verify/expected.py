@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.comparing.matching import Candidates, judge
+from ..core.comparing.matching import judge
 from ..core.comparing.row_by_row import edge_errors
 from ..core.comparing.tolerances import FRAMEWORK
 from ..core.errors import BadInput
 from ..core.pictures import pictures_in, read_picture
 from ..core.spec import Classes, Detection, InputSpec, Selection
-from ..core.steps.nms import Chosen
+from ..core.steps.gathering import Chosen
 from ..core.steps.preprocess import steps, to_pixels
+from ..core.steps.selecting import Candidates
 from .pictures import MAX_PICTURES, spread
 from .recorded import Recording, read_recording
 

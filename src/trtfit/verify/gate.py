@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..core.comparing.matching import Candidates, real
+from ..core.comparing.matching import real
 from ..core.comparing.tolerances import GATE
 from ..core.spec import Selection
-from ..core.steps.nms import select
+from ..core.steps.gathering import choose
+from ..core.steps.selecting import Candidates
 
 
 def loss(exact: Sequence[Candidates], rough: Sequence[Candidates], selection: Selection) -> float | None:
@@ -17,7 +18,7 @@ def loss(exact: Sequence[Candidates], rough: Sequence[Candidates], selection: Se
     anything = False
     for first, second in zip(exact, rough, strict=True):
         for own, other in ((first, second), (second, first)):
-            found = select(*own, selection)
+            found = choose(*own, selection)
             anything |= own is first and len(found.scores) > 0
             total += float(found.scores.sum())
             lost += float(found.scores[~real(other, found, GATE)].sum())

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.steps.nms import iou
+from ..core.steps.selecting import iou
 
 _EFFICIENT_CANDIDATES = 5000
 

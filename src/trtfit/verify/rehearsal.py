@@ -6,10 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ..core.comparing import scenes
-from ..core.comparing.matching import Candidates, judge, sure_above
-from ..core.comparing.tolerances import COPIED
+from ..core.comparing.matching import judge, sure_above
+from ..core.comparing.tolerances import COPIED, DECODED
 from ..core.spec import Selection
-from ..core.steps.nms import Chosen
+from ..core.steps.gathering import Chosen
+from ..core.steps.selecting import Candidates
 from ..detector import decoder
 from ..lower.nms.stage import Task
 from ..sources.lifted import LOWEST_SCORE, Lifted
@@ -17,7 +18,6 @@ from .detections import Mismatch, above
 from .emitted import Emitted
 
 _DEEP_HEAP = 5000  # for a form that states no cap
-_DECODED = COPIED._replace(box=1e-4)  # the boxes have been through another decoder
 
 Reader = Callable[[dict[str, np.ndarray], int], Chosen]
 
@@ -32,7 +32,7 @@ def verify_reading(lifted: Lifted) -> None:
     for rehearsal in lifted.rehearse(np.random.default_rng(0)):
         boxes, scores = decode(rehearsal.raw)
         chosen = above(rehearsal.chosen, LOWEST_SCORE)
-        difference = judge(Candidates(boxes[0], scores[0]), chosen, selection, _DECODED, rehearsal.window)
+        difference = judge(Candidates(boxes[0], scores[0]), chosen, selection, DECODED, rehearsal.window)
         if difference is not None:
             raise Mismatch("made-up objects given to the model's own post-processing", difference)
 

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from PIL import Image
 
 from ..core.spec import Classes, InputSpec
-from ..core.steps.nms import Chosen, to_detections
+from ..core.steps.gathering import Chosen, to_detections
 from ..core.steps.preprocess import prepare, window
 from ..graph.builder import Builder, integers
 from ..graph.evaluate import Session

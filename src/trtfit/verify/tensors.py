@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from ..core.bundle.manifest import Claim
 from ..core.bundle.probe import TensorProbe
+from ..core.comparing.tolerances import REPAIRED, REPAIRED_AS_HALF
 from ..core.errors import BadInput, Refused
 from ..graph.edit import reads, upstream
 from ..graph.evaluate import CannotRun, Session
@@ -17,8 +18,6 @@ from .stimuli import Stimuli, Tensors
 Runner = Callable[[Tensors], list[np.ndarray]]
 
 MAX_INPUT_ELEMENTS = 2**27
-# Of an element's size, plus the tensor's typical size. FLOAT16 rounds after every operator.
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
 # Rounding can tip these one way or the other, and then the outputs differ by far.
 _TIPPING = {"TopK", "ArgMax", "ArgMin", "NonMaxSuppression", "Floor", "Ceil", "Round", "Greater", "Less"}
 _TRIES = 3
@@ -57,7 +56,7 @@ def compare_by_tensor(
             except CannotRun as error:  # these inputs make no sense to it, as indices out of range do
                 failure = error
                 break
-            problem = _difference(probe.outputs, new(probe.inputs), _HALF_TOLERANCE if halves else _TOLERANCE)
+            problem = _difference(probe.outputs, new(probe.inputs), REPAIRED_AS_HALF if halves else REPAIRED)
             if problem is None:
                 shown.add(probe, items[0])
                 break

@@ -15,9 +15,9 @@ from trtfit.board.proving.places import patterns
 from trtfit.core.bundle import Bundle
 from trtfit.core.bundle.manifest import Batch, Tensor, Variant
 from trtfit.core.bundle.probe import Probe, TensorProbe
-from trtfit.core.comparing.matching import Candidates
 from trtfit.core.errors import Refused
 from trtfit.core.spec import Selection
+from trtfit.core.steps.selecting import Candidates
 
 PRECISIONS = ["fp32", "fp16", "int8"]
 

@@ -16,8 +16,9 @@ from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
 from trtfit.core.errors import BadInput, Refused
 from trtfit.core.spec import Classes, InputSpec, Selection
-from trtfit.core.steps import nms
+from trtfit.core.steps.gathering import gather, to_detections
 from trtfit.core.steps.preprocess import prepare
+from trtfit.core.steps.selecting import select
 
 SPEC = InputSpec(20, 12)
 
@@ -193,9 +194,12 @@ def check_nms(module, scenes, selection):
     for _ in range(2):  # a run must leave nothing behind
         selector.enqueue(len(scenes))
     stream.wait()
+    picked = stream.download(selector.picks.address, (len(scenes), selection.max_detections, 2), np.int32)
     for item in range(len(scenes)):
         with np.errstate(invalid="ignore"):
-            expected = nms.to_detections(nms.select(boxes[item], scores[item], selection), spec, classes, 64, 48)
+            picks = select(boxes[item], scores[item], selection)
+            expected = to_detections(gather(boxes[item], scores[item], picks), spec, classes, 64, 48)
+        np.testing.assert_array_equal(picked[item, : len(picks.rows)].T, picks)
         found = results.read(item)
         assert [one[1:] for one in found] == [one[1:] for one in expected]
         np.testing.assert_allclose([one.box for one in found], [one.box for one in expected], atol=1e-4)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from trtfit.core.comparing import scenes
-from trtfit.core.comparing.matching import Candidates, judge, real, sure_above
+from trtfit.core.comparing.matching import judge, real, sure_above
 from trtfit.core.comparing.tolerances import COPIED, COPIED_AS_HALF, DETECTIONS, GATE, SAME
 from trtfit.core.spec import Selection
-from trtfit.core.steps.nms import Chosen, select
+from trtfit.core.steps.gathering import Chosen, choose
+from trtfit.core.steps.selecting import Candidates
 
 BEST_CLASS, EVERY_CLASS = Selection(0.25, 0.5, best_class_only=True), Selection(0.25, 0.5)
 WHOLE = (0, 0, 1, 1)
@@ -140,7 +141,7 @@ def test_greedy_nms_holds_on_numbers_that_were_rounded_within_the_tolerance(sele
     for given, tolerance in itertools.product(trials(selection), (COPIED_AS_HALF, DETECTIONS["fp16"])):
         boxes = given.boxes + tolerance.for_edges(given.boxes) * random.uniform(-0.7, 0.7, given.boxes.shape)
         room = tolerance.for_scores(given.scores, given.scores)
-        found = select(boxes, given.scores + room * random.uniform(-0.7, 0.7, room.shape), selection)
+        found = choose(boxes, given.scores + room * random.uniform(-0.7, 0.7, room.shape), selection)
         assert judge(given, found, selection, tolerance) is None
         assert judge(given, found._replace(boxes=found.boxes.clip(0, 1)), selection, tolerance, WHOLE) is None
 
@@ -163,4 +164,4 @@ def test_greedy_nms_holds_on_numbers_that_were_rounded_within_the_tolerance(sele
 )
 def test_the_scenes_show_the_smallest_slip_in_any_setting(change):
     right = Selection(0.25, 0.45, 20, 12)
-    assert any(judge(given, select(*given, right._replace(**change)), right, COPIED) for given in trials(right))
+    assert any(judge(given, choose(*given, right._replace(**change)), right, COPIED) for given in trials(right))

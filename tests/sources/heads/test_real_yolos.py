@@ -10,7 +10,7 @@ from support.rtx import build_with_rtx
 
 import trtfit
 from trtfit.core.bundle import open_bundle
-from trtfit.core.steps.nms import iou
+from trtfit.core.steps.selecting import iou
 
 WITH_REFERENCES = [
     "darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg",

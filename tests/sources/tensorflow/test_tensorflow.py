@@ -12,7 +12,7 @@ from support.references import assert_reproduces
 import trtfit
 from trtfit import sources
 from trtfit.core.errors import BadInput, Refused
-from trtfit.core.steps.nms import iou
+from trtfit.core.steps.selecting import iou
 from trtfit.graph.evaluate import Session
 from trtfit.sources import tensorflow
 from trtfit.sources.hints import Hints

@@ -8,10 +8,11 @@ from ...core.bundle import consumer_tensors
 from ...core.bundle.graph_outputs import as_emitted
 from ...core.bundle.manifest import Manifest, Variant
 from ...core.bundle.probe import Probe
-from ...core.comparing.matching import Candidates, judge, real, sure_above
+from ...core.comparing.matching import judge, real, sure_above
 from ...core.comparing.tolerances import DETECTIONS, Tolerance
-from ...core.steps.nms import Chosen
+from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import prepare, window
+from ...core.steps.selecting import Candidates
 from ..runtime.pipeline import Network
 from .network import limits_for
 from .places import decoy, patterns

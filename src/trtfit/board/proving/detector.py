@@ -7,9 +7,9 @@ import numpy as np
 from ...core.bundle.graph_outputs import by_role
 from ...core.bundle.manifest import Manifest, Variant
 from ...core.bundle.probe import Probe
-from ...core.comparing.matching import Candidates
 from ...core.errors import Refused
 from ...core.steps.preprocess import prepare
+from ...core.steps.selecting import Candidates
 from ..device import cuda
 from ..runtime import CPU, GRAPH, LAUNCHES
 from ..runtime.pipeline import Network, Pipeline

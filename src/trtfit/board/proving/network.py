@@ -5,10 +5,10 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 import numpy as np
 
 from ...core.bundle.probe import Probe
-from ...core.comparing.matching import Candidates
 from ...core.comparing.row_by_row import box_parts, edge_errors, score_parts
 from ...core.comparing.tolerances import ENGINE, Limits
 from ...core.spec import Selection
+from ...core.steps.selecting import Candidates
 
 _BEST = 64  # rows
 _PARTS, _BEST_OF_PART = 32, 16  # a head lists its levels one after another, so a level is one part or more

@@ -7,11 +7,12 @@ import numpy as np
 from ...core.bundle.graph_outputs import Tensors, as_emitted
 from ...core.bundle.manifest import Manifest, Variant
 from ...core.comparing import scenes
-from ...core.comparing.matching import Candidates, judge, sure_above
+from ...core.comparing.matching import judge, sure_above
 from ...core.comparing.tolerances import COPIED, COPIED_AS_HALF, DETECTIONS, Tolerance
 from ...core.spec import Detection, Selection
-from ...core.steps import nms
+from ...core.steps.gathering import Chosen, choose
 from ...core.steps.preprocess import prepare, to_pixels
+from ...core.steps.selecting import Candidates
 from ..runtime.loaded import LoadedDetector
 from ..runtime.pipeline import Pipeline, needs_own_nms
 from .places import patterns
@@ -126,12 +127,12 @@ class PathProof:
         if not ((boxes >= 0) & (boxes <= 1)).all() or (boxes[:, 2:] <= boxes[:, :2]).any():
             return "a detection is empty, or reaches outside the frame"
         scores = np.array([one.score for one in found])
-        chosen = nms.Chosen(boxes, scores, np.array([columns.get(one[2:], -1) for one in found], int))
+        chosen = Chosen(boxes, scores, np.array([columns.get(one[2:], -1) for one in found], int))
         floor = 0.0
         if not needs_own_nms(self._manifest, self._variant, selection):
             floor = sure_above(given.scores, selection, CANDIDATES)
             if as_emitted(selection, self._variant.nms) != selection:  # its list is cut before a class's cap is applied
-                listed = nms.select(*given, as_emitted(selection, self._variant.nms)).scores
+                listed = choose(*given, as_emitted(selection, self._variant.nms)).scores
                 floor = max([floor] + listed[selection.max_detections - 1 :].tolist())
         in_frame = to_pixels(self._spec, given.boxes, width, height) / ([width, height] * 2)
         stretch = np.abs(to_pixels(self._spec, np.array([0, 0, 1, 1]), width, height) / ([width, height] * 2))
@@ -146,7 +147,7 @@ class PathProof:
         }
         selection = as_emitted(self._selection, self._variant.nms)
         for item in range(len(boxes)):
-            chosen = nms.select(boxes[item], scores[item], selection)
+            chosen = choose(boxes[item], scores[item], selection)
             tensors["count"][item] = count = min(len(chosen.scores), tensors["detection_scores"].shape[1])
             for role, part in zip(("detection_boxes", "detection_scores", "detection_classes"), chosen):
                 tensors[role][item, :count] = part[:count]

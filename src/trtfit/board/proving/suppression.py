@@ -7,9 +7,10 @@ import numpy as np
 from ...core.bundle.graph_outputs import Tensors, as_emitted, chosen_by_graph
 from ...core.bundle.manifest import Batch
 from ...core.comparing import scenes
-from ...core.comparing.matching import Candidates, judge, sure_above
+from ...core.comparing.matching import judge, sure_above
 from ...core.comparing.tolerances import COPIED, COPIED_AS_HALF
 from ...core.spec import Selection
+from ...core.steps.selecting import Candidates
 from ..runtime.pipeline import Network
 
 CANDIDATES = 1024  # every form considers at least this many

@@ -48,7 +48,10 @@ class Results:
 
 
 class Selector:
-    """The runtime's own NMS, on `boxes` [batch, box_count, 4] and `scores` [batch, box_count, classes]."""
+    """The runtime's own NMS, on `boxes` [batch, box_count, 4] and `scores` [batch, box_count, classes].
+
+    It leaves each detection's row and column in `picks`, as int32 [batch, capacity, 2].
+    """
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class Selector:
         key_capacity = box_count * (1 if selection.best_class_only else classes)
         self._scratch = [cuda.DeviceMemory(batch * size) for size in (8 * key_capacity, 4)]
         keys, key_counts = (memory.address for memory in self._scratch)
+        self.picks = cuda.DeviceMemory(8 * batch * results.report.capacity)
         stream.upload(key_counts, np.zeros(batch, np.uint32))
         self._job = kernels.SelectJob(
             report=results.report,
@@ -74,6 +78,7 @@ class Selector:
             scores=scores,
             keys=keys,
             key_counts=key_counts,
+            picks=self.picks.address,
             box_count=box_count,
             classes=classes,
             key_capacity=key_capacity,

@@ -38,7 +38,7 @@ class Report(Structure):
 class SelectJob(Structure):
     _fields_ = (
         _fields(Report, "report")
-        + _fields(c_void_p, "boxes scores keys key_counts")
+        + _fields(c_void_p, "boxes scores keys key_counts picks")
         + _fields(c_int, "box_count classes key_capacity max_per_class best_class_only class_agnostic")
         + _fields(c_float, "score_threshold iou_threshold")
     )

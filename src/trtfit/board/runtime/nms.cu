@@ -1,4 +1,4 @@
-// Greedy NMS, equal to `nms.select` for any number of candidates, and the way from there to the picture's pixels.
+// Select and Gather, equal to those in NumPy for any number of candidates, and the way on to the picture's pixels.
 // It is compiled after resize.cu, whose Geometry it reads.
 
 #define NMS_THREADS 256
@@ -24,12 +24,18 @@ struct Report {
     int capacity;       // detections for each picture
 };
 
+// What Select gives for each detection. It stays in device memory, for kernels that gather more of a row.
+struct Pick {
+    int row, column;
+};
+
 struct SelectJob {
     Report report;
     const float4* boxes;
     const float* scores;
     Key* keys;
     unsigned* key_counts;  // zero between runs
+    Pick* picks;           // `report.capacity` for each picture
     int box_count, classes, key_capacity;
     int max_per_class, best_class_only, class_agnostic;
     float score_threshold, iou_threshold;
@@ -131,9 +137,15 @@ struct Candidate {
     int column;
 };
 
-__device__ Candidate unpack(Key key, const float4* boxes, unsigned classes) {
+__device__ Pick pick_of(Key key, unsigned classes) {
     const unsigned place = ~(unsigned)key;
-    const Candidate candidate = {boxes[place / classes], (int)(place % classes)};
+    const Pick pick = {(int)(place / classes), (int)(place % classes)};
+    return pick;
+}
+
+__device__ Candidate unpack(Key key, const float4* boxes, unsigned classes) {
+    const Pick pick = pick_of(key, classes);
+    const Candidate candidate = {boxes[pick.row], pick.column};
     return candidate;
 }
 
@@ -159,7 +171,7 @@ __device__ unsigned settle(bool present, const Rivals& rivals, int max_per_class
 }
 
 // One block for each picture. It sorts the candidates, and decides them in groups of 32: a lane stands for a candidate,
-// and the warps share out its rivals. Survivors move to the front of `keys`.
+// and the warps share out its rivals. Survivors move to the front of `keys`, and are gathered from there.
 extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job) {
     __shared__ Key near_keys[NEAR_KEYS];
     __shared__ Candidate coming[NMS_THREADS], near_kept[NEAR_KEPT];
@@ -211,10 +223,14 @@ extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job
         if (warp == 0 && (survivors >> lane & 1) && rank < capacity) {
             keys[rank] = key;
             if (rank < NEAR_KEPT) near_kept[rank] = mine;
-            write_found(job.report, geometry, found + 1 + rank, mine.box, __uint_as_float(key >> 32), mine.column);
         }
         kept = min(kept + __popc(survivors), capacity);
         __syncthreads();
+    }
+    for (int rank = threadIdx.x; rank < kept; rank += NMS_THREADS) {
+        const Key key = keys[rank];
+        const Pick pick = job.picks[item * capacity + rank] = pick_of(key, job.classes);
+        write_found(job.report, geometry, found + 1 + rank, boxes[pick.row], __uint_as_float(key >> 32), pick.column);
     }
     if (threadIdx.x == 0) {
         *(int*)found = kept;
@@ -227,7 +243,7 @@ __device__ int read_number(const void* numbers, int type, int at) {
     return type == INT32 ? ((const int*)numbers)[at] : (int)((const long long*)numbers)[at];
 }
 
-// Reports what a graph's own NMS chose: `pipeline.chosen_by_graph`. One block for each picture.
+// Reports what a graph's own NMS chose: `chosen_by_graph`. One block for each picture.
 extern "C" __global__ void __launch_bounds__(NMS_THREADS) collect(CollectJob job) {
     const int item = blockIdx.x, capacity = job.report.capacity, first = item * capacity;
     const int count = max(0, min(read_number(job.counts, job.count_type, item), capacity));

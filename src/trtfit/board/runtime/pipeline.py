@@ -8,7 +8,7 @@ import numpy as np
 from ...core.bundle.graph_outputs import Tensors, by_role, chosen_by_graph
 from ...core.bundle.manifest import Batch, Manifest, Variant
 from ...core.spec import Detection, Selection
-from ...core.steps import nms
+from ...core.steps.gathering import Chosen, choose, to_detections
 from ...core.steps.preprocess import prepare
 from .frames import host_frame
 
@@ -90,13 +90,13 @@ class HostPipeline(Pipeline):
 
     def choose_again(self, outputs: Tensors, selection: Selection) -> List[List[Detection]]:
         return [
-            nms.to_detections(self._choose(outputs, item, selection), self._spec, self._classes, *size)
+            to_detections(self._choose(outputs, item, selection), self._spec, self._classes, *size)
             for item, size in enumerate(self._sizes)
         ]
 
-    def _choose(self, outputs: Tensors, item: int, selection: Selection) -> nms.Chosen:
+    def _choose(self, outputs: Tensors, item: int, selection: Selection) -> Chosen:
         if needs_own_nms(self._manifest, self._variant, selection):
-            return nms.select(outputs["boxes"][item], outputs["scores"][item], selection)
+            return choose(outputs["boxes"][item], outputs["scores"][item], selection)
         return chosen_by_graph(outputs, item, selection)
 
 

@@ -4,7 +4,7 @@ from typing import Dict, Mapping
 
 import numpy as np
 
-from ..steps.nms import Chosen, select
+from ..steps.gathering import Chosen, choose
 from .manifest import Manifest, Variant
 
 # The value of a pixel is pixel * scale + offset.
@@ -30,7 +30,7 @@ def read(manifest: Manifest, variant: Variant, outputs: Mapping[str, np.ndarray]
         boxes = data["detection_boxes"].reshape(-1, 4)
         scores = data["class_scores"].reshape(len(boxes), -1)[:, 1:]
         overlap = manifest.selection.iou_threshold if variant.nms == "none" else None
-        return select(boxes, scores, manifest.selection._replace(iou_threshold=overlap))
+        return choose(boxes, scores, manifest.selection._replace(iou_threshold=overlap))
     count = int(data["count"][item].item())
     boxes, scores, classes = (data["detection_" + name][item, :count] for name in ("boxes", "scores", "classes"))
     if tensors["detection_boxes"].layout == "yxyx":

@@ -5,7 +5,7 @@ from typing import Dict
 import numpy as np
 
 from ..spec import Selection
-from ..steps import nms
+from ..steps.gathering import Chosen
 from .manifest import PLUGIN_FORMS, Variant
 
 Tensors = Dict[str, np.ndarray]
@@ -20,11 +20,11 @@ def by_role(variant: Variant, outputs: Tensors) -> Tensors:
     return {tensor.role: outputs[tensor.name] for tensor in variant.outputs if tensor.name in outputs}
 
 
-def chosen_by_graph(outputs: Tensors, item: int, selection: Selection) -> nms.Chosen:
+def chosen_by_graph(outputs: Tensors, item: int, selection: Selection) -> Chosen:
     """One picture's result of a graph's own NMS, with the threshold and the per-class cap that plugins lack."""
     count = max(int(outputs["count"].reshape(-1)[item]), 0)
     boxes, scores = outputs["detection_boxes"][item, :count], outputs["detection_scores"][item, :count]
     columns = outputs["detection_classes"][item, :count].astype(int)
     earlier_of_class = np.tril(columns[:, None] == columns, -1).sum(axis=1)
     kept = ~(scores <= np.float32(selection.score_threshold)) & (earlier_of_class < selection.max_per_class)
-    return nms.Chosen(boxes[kept], scores[kept], columns[kept])
+    return Chosen(boxes[kept], scores[kept], columns[kept])

@@ -6,9 +6,12 @@ from typing import Dict, NamedTuple, Tuple
 
 import numpy as np
 
-from ..steps.nms import Chosen
+from ..steps.gathering import Chosen
 
-_DETECTIONS = ("detection_boxes", "detection_scores", "detection_columns")
+# The keys are spelt out, so that a new field of `Probe` or `Chosen` changes no stored file.
+_DETECTIONS = {"boxes": "detection_boxes", "scores": "detection_scores", "columns": "detection_columns"}
+_ARRAYS = ("picture", "rows", "boxes", "scores")
+_LATER = ("whole", "int8_slack")  # which the first bundles lack
 _SIDES = ("inputs", "outputs")
 
 
@@ -33,16 +36,16 @@ class TensorProbe(NamedTuple):
 
 
 def dump_probe(probe: Probe) -> bytes:
-    arrays = probe._asdict()
-    arrays.update(zip(_DETECTIONS, arrays.pop("detections")))
+    arrays = {name: getattr(probe, name) for name in _ARRAYS + _LATER}
+    arrays.update((key, getattr(probe.detections, field)) for field, key in _DETECTIONS.items())
     return _npz(arrays)
 
 
 def load_probe(path: Path) -> Probe:
     with np.load(str(path), allow_pickle=False) as arrays:
-        detections = Chosen(*(arrays[name] for name in _DETECTIONS))
-        later = {name: arrays[name].item() for name in ("whole", "int8_slack") if name in arrays.files}
-        return Probe(arrays["picture"], detections, arrays["rows"], arrays["boxes"], arrays["scores"], **later)
+        detections = Chosen(**{field: arrays[key] for field, key in _DETECTIONS.items()})
+        later = {name: arrays[name].item() for name in _LATER if name in arrays.files}
+        return Probe(detections=detections, **{name: arrays[name] for name in _ARRAYS}, **later)
 
 
 def dump_tensor_probe(probe: TensorProbe) -> bytes:

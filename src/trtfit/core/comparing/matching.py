@@ -1,7 +1,7 @@
 """Judges a list of detections by what must hold of it, given the candidates that it was chosen from.
 
-It runs no NMS and shares no arithmetic with `nms`, so it can judge that too. Where rounding could decide either way,
-both outcomes hold; nothing else is excused.
+It runs no NMS and shares no arithmetic with the Select step, so it can judge that too. Where rounding could decide
+either way, both outcomes hold; nothing else is excused.
 """
 
 from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Tuple
@@ -9,18 +9,12 @@ from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 
 from ..spec import Selection
-from ..steps.nms import Chosen
+from ..steps.gathering import Chosen
+from ..steps.selecting import Candidates
 from .tolerances import Tolerance
 
 _SLIVER = 1e-5  # a box thinner than this may be rounded away
 _WHOLE_PLANE = (-np.inf, -np.inf, np.inf, np.inf)
-
-
-class Candidates(NamedTuple):
-    """One picture's answer before NMS."""
-
-    boxes: np.ndarray  # [N, 4]
-    scores: np.ndarray  # [N, C]
 
 
 def show_box(box: np.ndarray) -> str:

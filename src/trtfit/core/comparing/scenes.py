@@ -6,7 +6,7 @@ from typing import Any, Iterator, List, NamedTuple
 import numpy as np
 
 from ..spec import Selection
-from .matching import Candidates
+from ..steps.selecting import Candidates
 
 LONGEST_CHAIN = 16
 _NEAR = np.array([0.0005, 0.002, 0.005, 0.01, 0.015, 0.03, 0.1, 0.2])  # distances from a threshold

@@ -28,6 +28,7 @@ class Tolerance(NamedTuple):
 
 SAME = Tolerance(0.002, 0.002, share=0.05)  # a whole network in FP32, by another program
 COPIED = Tolerance(1e-4, 1e-5, edge=1e-5)  # a choice among the very same boxes and scores
+DECODED = COPIED._replace(box=1e-4)  # the same, once the boxes have been through another decoder
 COPIED_AS_HALF = Tolerance(0.003, 0.001, edge=5e-4)  # the same by a plugin, which may round them to FP16
 
 
@@ -60,3 +61,7 @@ GATE = Tolerance(1, 0.2, share=0.5)  # a detection that a lower precision keeps
 FRAMEWORK = Tolerance(0.02, 0.02, share=0.25)  # the user's own code, with its own picture decoder and resizing
 # For a model that is no known detector: the error's norm over the tensor's; of integers, the share that differs.
 TENSOR = {"fp32": 0.01, "fp16": 0.05, "int8": 0.5}
+# Element by element, as a share of the element's size plus its tensor's typical size.
+REPAIRED, REPAIRED_AS_HALF = 1e-3, 2e-2  # a repaired graph; FLOAT16 rounds after every operator
+TRANSLATED = 2e-3  # tf2onnx's graph against TensorFlow's
+REFITTED = 1e-5  # a head that was fitted to a graph's own decoding, against that decoding

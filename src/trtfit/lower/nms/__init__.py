@@ -11,6 +11,7 @@ from . import batched, efficient, plain
 from .stage import PLUGIN_DOMAIN, Detections, Task
 
 _IN_GRAPH = {"efficient": efficient, "batched": batched, "plain": plain}
+_ROWS = FP32_PREFIX + "nms/rows"
 
 
 def choose(task: Task, wanted: str | None) -> str:
@@ -53,7 +54,14 @@ def emit(form: str, graph: ir.Graph, boxes: ir.Value, scores: ir.Value, task: Ta
     expose(graph, found.boxes, "detection_boxes", FLOAT, [axis, found.size, 4])
     expose(graph, found.scores, "detection_scores", FLOAT, [axis, found.size])
     expose(graph, found.classes, "detection_classes", found.class_type, [axis, found.size])
+    if found.rows is not None:
+        expose(graph, found.rows, _ROWS, ir.DataType.INT32, [axis, found.size])
     return found
+
+
+def picked_rows(model: ir.Model) -> ir.Value | None:
+    """What the Select step gives, in a form that tells it. It is no output, since format 1 has fixed those."""
+    return next((value for node in model.graph for value in node.outputs if value.name == _ROWS), None)
 
 
 def with_nms(network: ir.Model, form: str, task: Task) -> ir.Model:

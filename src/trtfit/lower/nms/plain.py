@@ -1,8 +1,10 @@
-"""NMS from standard operators with static shapes.
+"""Select and Gather from standard operators with static shapes.
 
 The best candidates are sorted, and a matrix says which suppresses which. "Keep what no kept box suppresses" is then
 repeated; after n rounds it equals greedy NMS wherever no chain of suppression is longer than n.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -24,8 +26,29 @@ def candidates(task: Task) -> int:
 
 
 def emit(build: Builder, boxes: ir.Value, scores: ir.Value, task: Task) -> Detections:
+    picked = _select(build, boxes, scores, task)
+    size = picked.size
+    real = step(build, build.reshape(picked.scores, 0, size, 1))  # the places past the last detection get zeros
+    boxes = build.op("Mul", _gather(build, boxes, picked.rows, task, task.rows, 4), real)
+    classes = build.op("Cast", build.reshape(build.op("Mul", picked.classes, real), 0, size), to=_INT32)
+    # On three axes, since 8.2's parser would turn a product of two matrices into a fully connected layer.
+    found = build.reshape(build.op("MatMul", np.ones((1, 1, size), np.float32), real), 0, 1)
+    return Detections(build.op("Cast", found, to=_INT32), boxes, picked.scores, classes, size, _INT32, rows=picked.rows)
+
+
+class _Picks(NamedTuple):
+    """Places in the table, best first."""
+
+    rows: ir.Value  # int32 [B, size]
+    classes: ir.Value  # float [B, size, 1]
+    scores: ir.Value  # [B, size]
+    size: int
+
+
+def _select(build: Builder, boxes: ir.Value, scores: ir.Value, task: Task) -> _Picks:
+    """Those past the last detection have a score of 0."""
     selection = task.selection
-    boxes, scores, classes, count = _best_candidates(build, boxes, scores, task)
+    rows, classes, scores, count = _best_candidates(build, scores, task)
     keep = eligible = step(build, build.op("Sub", build.reshape(scores, 0, 1, count), selection.score_threshold))
     ranks = np.arange(count, dtype=np.float32)
     earlier = build.clip(build.op("Sub", ranks[None, None], ranks[None, :, None]), 0, 1)
@@ -34,7 +57,9 @@ def emit(build: Builder, boxes: ir.Value, scores: ir.Value, task: Task) -> Detec
         gaps = build.op("Abs", build.op("Sub", classes, build.reshape(classes, 0, 1, count)))
         rivals = build.op("Relu", build.op("Sub", earlier, gaps))
     if selection.iou_threshold is not None:
-        overlapping = _overlapping(build, boxes, count, selection.iou_threshold)
+        overlapping = _overlapping(
+            build, _gather(build, boxes, rows, task, task.rows, 4), count, selection.iou_threshold
+        )
         suppresses = build.op("Mul", overlapping, earlier if selection.class_agnostic else rivals)
         for _ in range(ROUNDS):
             keep = build.op("Relu", build.op("Sub", eligible, build.op("MatMul", keep, suppresses)))
@@ -44,34 +69,26 @@ def emit(build: Builder, boxes: ir.Value, scores: ir.Value, task: Task) -> Detec
 
     size = min(selection.max_detections, count)
     scores, order = _top_k(build, build.op("Mul", scores, build.reshape(keep, 0, count)), size)
-    real = step(build, build.reshape(scores, 0, size, 1))
-    table = build.op("Mul", _gather(build, build.concat([boxes, classes], 2), order, task, count, 5), real)
-    # On three axes, since 8.2's parser would turn a product of two matrices into a fully connected layer.
-    found = build.reshape(build.op("MatMul", np.ones((1, 1, size), np.float32), real), 0, 1)
-    classes = build.op("Cast", build.reshape(build.slice(table, 2, 4, 5), 0, size), to=_INT32)
-    return Detections(build.op("Cast", found, to=_INT32), build.slice(table, 2, 0, 4), scores, classes, size, _INT32)
+    return _Picks(
+        _among(build, rows, order, task, count, size), _gather(build, classes, order, task, count, 1), scores, size
+    )
 
 
-def _best_candidates(
-    build: Builder, boxes: ir.Value, scores: ir.Value, task: Task
-) -> tuple[ir.Value, ir.Value, ir.Value, int]:
-    """Boxes [B, K, 4], sorted scores [B, K], float classes [B, K, 1], and K."""
+def _best_candidates(build: Builder, scores: ir.Value, task: Task) -> _Picks:
     count = min(_CANDIDATES, task.rows)
     # The best pairs of box and class all lie among the best boxes, and two small sorts beat one large one.
     best, rows = _top_k(build, build.reshape(build.reduce_max(scores, 2), 0, task.rows), count)
-    boxes = _gather(build, boxes, rows, task, task.rows, 4)
     if task.classes == 1:
-        return boxes, best, build.op("Mul", build.reshape(best, 0, count, 1), 0.0), count
+        return _Picks(rows, build.op("Mul", build.reshape(best, 0, count, 1), 0.0), best, count)
     scores = _gather(build, scores, rows, task, task.rows, task.classes)
     if task.selection.best_class_only:
-        classes = build.op("Cast", build.op("ArgMax", scores, axis=2, keepdims=1), to=_FLOAT)
-        return boxes, best, classes, count
+        return _Picks(rows, build.op("Cast", build.op("ArgMax", scores, axis=2, keepdims=1), to=_FLOAT), best, count)
     pairs = min(_CANDIDATES, count * task.classes)
     best, places = _top_k(build, build.reshape(scores, 0, count * task.classes), pairs)
     width = np.full((1, 1), task.classes, np.int32)  # integers, since FP16 cannot count this far
-    rows = build.op("Div", places, width)
-    classes = build.op("Cast", build.op("Sub", places, build.op("Mul", rows, width)), to=_FLOAT)
-    return _gather(build, boxes, rows, task, count, 4), best, build.reshape(classes, 0, pairs, 1), pairs
+    ranks = build.op("Div", places, width)
+    classes = build.op("Cast", build.op("Sub", places, build.op("Mul", ranks, width)), to=_FLOAT)
+    return _Picks(_among(build, rows, ranks, task, count, pairs), build.reshape(classes, 0, pairs, 1), best, pairs)
 
 
 def _overlapping(build: Builder, boxes: ir.Value, count: int, threshold: float) -> ir.Value:
@@ -96,6 +113,11 @@ def _overlapping(build: Builder, boxes: ir.Value, count: int, threshold: float) 
 def _top_k(build: Builder, values: ir.Value, count: int) -> tuple[ir.Value, ir.Value]:
     best, places = build.node("TopK", [values, integers(count)], {"axis": 1}, 2)
     return best, build.op("Cast", places, to=_INT32)
+
+
+def _among(build: Builder, rows: ir.Value, ranks: ir.Value, task: Task, count: int, size: int) -> ir.Value:
+    """Of each picture's `rows` [B, count], those at its `ranks` [B, size]."""
+    return build.reshape(_gather(build, rows, ranks, task, count, 1), 0, size)
 
 
 def _gather(build: Builder, table: ir.Value, rows: ir.Value, task: Task, height: int, width: int) -> ir.Value:

@@ -30,6 +30,7 @@ class Detections(NamedTuple):
     size: int
     class_type: ir.DataType
     flat_count: bool = False
+    rows: ir.Value | None = None  # int32 [B, size]: where in the table each one is, which no plugin tells
 
 
 def step(build: Builder, value: ir.Value) -> ir.Value:

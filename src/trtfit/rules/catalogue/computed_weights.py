@@ -14,7 +14,7 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
     data = source(node)
 
     def by_channel(value: ir.Value) -> ir.Value:
-        return write.reshape(value, (needed_size(value, 0),) + (1,) * (needed_rank(data) - 2))
+        return write.to_shape(value, (needed_size(value, 0),) + (1,) * (needed_rank(data) - 2))
 
     if node.op_type.startswith("Conv"):
         if not computed(node, 2):

@@ -41,7 +41,7 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
             terms.append(column if strides[axis] == 1 else write.op("Mul", column, strides[axis]))
     if offset.any() or not terms:
         terms.append(write.constant(np.asarray(offset, np.int64)))
-    rows = write.reshape(data, (math.prod(shape[:axes]), *shape[axes:]))
+    rows = write.to_shape(data, (math.prod(shape[:axes]), *shape[axes:]))
     return write.op("Gather", rows, reduce(lambda total, term: write.op("Add", total, term), terms), axis=0)
 
 

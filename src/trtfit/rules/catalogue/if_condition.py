@@ -19,7 +19,7 @@ def repair(node: ir.Node, write: Writer) -> list[ir.Value]:
     if any(static_shape(a) is None or a.shape != b.shape for a, b in _pairs(node)):
         raise Cannot("its condition depends on the data, and its branches' shapes are open or differ")
     yes, no = (splice(write, node.attributes[name].value, [], opset(node)) for name in ("then_branch", "else_branch"))
-    condition = write.reshape(source(node), ())
+    condition = write.to_shape(source(node), ())
     return [write.op("Where", condition, a, b) for a, b in zip(yes, no, strict=True)]
 
 

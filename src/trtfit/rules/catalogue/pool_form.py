@@ -64,7 +64,9 @@ def _rounded_down(node: ir.Node, write: Writer) -> ir.Value:
         raise Cannot("it rounds up along one axis, and not along another")
     node.outputs[0].shape = None  # before opset 22, ONNX's shape inference counts that window too
     pads = np.add(attribute(node, "pads", 0), [0] * len(more) + more).tolist()
-    return write.node(node.op_type, node.inputs, {**node.attributes, "ceil_mode": 0, "pads": pads}, 1, node.version)[0]
+    return write.node(
+        node.op_type, node.inputs, {**node.attributes, "ceil_mode": 0, "pads": pads}, 1, opset=node.version
+    )[0]
 
 
 def repair(node: ir.Node, write: Writer) -> ir.Value:
@@ -74,7 +76,7 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
         return _padded_first(node, write)
     if not given(node, 1) or used(node, 1):
         raise Cannot("it has no equivalent in other operators")
-    return write.node(node.op_type, node.inputs, dict(node.attributes), 1, node.version)[0]
+    return write.node(node.op_type, node.inputs, dict(node.attributes), 1, opset=node.version)[0]
 
 
 # fmt: off

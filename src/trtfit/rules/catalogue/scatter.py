@@ -46,11 +46,11 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
     if reduction == "none" and (spliced := _as_slice(write, data, updates, places, axes)) is not None:
         return spliced
     count, rest = math.prod(shape[:axes]), shape[axes:]
-    rows, new_rows = write.reshape(data, (count, *rest)), write.reshape(updates, (places.size, *rest))
+    rows, new_rows = write.to_shape(data, (count, *rest)), write.to_shape(updates, (places.size, *rest))
     if reduction == "none":
         origin = np.arange(count)
         origin[places] = count + np.arange(places.size)
-        return write.reshape(write.take(write.concat([rows, new_rows], 0), 0, origin), shape)
+        return write.to_shape(write.take(write.concat([rows, new_rows], 0), 0, origin), shape)
     if reduction not in _COMBINE or np.bincount(places).max() > _MAX_REPEATS:
         raise Cannot(f"its reduction is unknown, or meets one element more than {_MAX_REPEATS} times")
     waiting = np.arange(places.size)
@@ -60,7 +60,7 @@ def repair(node: ir.Node, write: Writer) -> ir.Value:
         origin = np.arange(count)
         origin[touched] = count + np.arange(touched.size)
         rows, waiting = write.take(write.concat([rows, combined], 0), 0, origin), np.delete(waiting, first)
-    return write.reshape(rows, shape)
+    return write.to_shape(rows, shape)
 
 
 def _as_slice(write: Writer, data: ir.Value, updates: ir.Value, places: np.ndarray, axes: int) -> ir.Value | None:
@@ -73,7 +73,7 @@ def _as_slice(write: Writer, data: ir.Value, updates: ir.Value, places: np.ndarr
         if np.array_equal(grid.take(np.arange(start, stop), axis).ravel(), places):
             before = [write.slice(data, axis, 0, start)] if start else []
             after = [write.slice(data, axis, stop, shape[axis])] if stop < shape[axis] else []
-            middle = write.reshape(updates, (*shape[:axis], stop - start, *shape[axis + 1 :]))
+            middle = write.to_shape(updates, (*shape[:axis], stop - start, *shape[axis + 1 :]))
             return write.concat([*before, middle, *after], axis)
     return None
 

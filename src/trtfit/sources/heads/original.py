@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.spec import InputSpec
-from ...core.steps.nms import Chosen
+from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import normalise, prepare
 from ...detector import Answer
 from ...graph.edit import cut

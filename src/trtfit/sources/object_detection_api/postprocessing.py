@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.comparing.scenes import Scene, grid, trials
 from ...core.spec import Classes, InputSpec, Selection
-from ...core.steps.nms import Chosen
+from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import into_window, window
 from ...graph.edit import constant, cut, operand, upstream
 from ...graph.evaluate import Session

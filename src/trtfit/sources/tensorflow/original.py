@@ -6,16 +6,15 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from ...core.comparing.tolerances import TRANSLATED
 from ...core.errors import Refused
-from ...core.steps.nms import Chosen
+from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import into_window, normalise, prepare, window
 from ...detector import Answer
 from ...graph.evaluate import Session
 from ..lifted import Lifted
 from .child import Child
 from .messages import DETECTIONS, Converted, Run
-
-_TOLERANCE = 2e-3  # of a value's size plus its tensor's spread
 
 
 class Both:
@@ -129,7 +128,7 @@ def _agree(names: Sequence[str], expected: Sequence[np.ndarray], found: Sequence
             # By column, so that boxes in pixels do not lend their tolerance to the scores beside them.
             rows = np.nan_to_num(wanted, posinf=0, neginf=0).reshape(-1, wanted.shape[-1] if wanted.ndim else 1)
             spread = np.abs(rows).mean(axis=0) if rows.size else 0
-            apart = ~np.isclose(got, wanted, _TOLERANCE, _TOLERANCE * spread + 1e-4, equal_nan=True)
+            apart = ~np.isclose(got, wanted, TRANSLATED, TRANSLATED * spread + 1e-4, equal_nan=True)
             if not apart.any():
                 continue
             place = tuple(np.argwhere(apart)[0].tolist())

@@ -1,19 +1,24 @@
-"""Greedy non-maximum suppression in NumPy: the fallback, and the reference for every other form."""
+"""The Select step: greedy non-maximum suppression. It is the fallback, and the reference for every other form."""
 
 from typing import List, NamedTuple
 
 import numpy as np
 
-from ..spec import Classes, Detection, InputSpec, Selection
-from .preprocess import to_picture
+from ..spec import Selection
 
 
-class Chosen(NamedTuple):
-    """One picture's detections as the network sees them, best first."""
+class Candidates(NamedTuple):
+    """One picture's answer before NMS."""
 
-    boxes: np.ndarray  # [n, 4] x1, y1, x2, y2 in fractions of the network's input
-    scores: np.ndarray  # [n]
-    columns: np.ndarray  # [n] score columns
+    boxes: np.ndarray  # [N, 4]
+    scores: np.ndarray  # [N, C]
+
+
+class Picks(NamedTuple):
+    """What Select gives: where in the table each detection is, best first."""
+
+    rows: np.ndarray  # [n]
+    columns: np.ndarray  # [n] of the scores
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -24,7 +29,7 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return shared / np.maximum(_area(first) + _area(second) - shared, 1e-30)
 
 
-def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Chosen:
+def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Picks:
     """Chooses from boxes [N, 4] and scores [N, C]. Ties go to the earlier box, then the earlier class."""
     threshold = np.float32(selection.score_threshold)
     if selection.best_class_only:
@@ -35,17 +40,7 @@ def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Chose
     order = np.argsort(-scores[rows, columns], kind="mergesort")
     rows, columns = rows[order], columns[order]
     kept = _suppress(boxes[rows], columns, selection)
-    return Chosen(boxes[rows[kept]], scores[rows[kept], columns[kept]], columns[kept])
-
-
-def to_detections(chosen: Chosen, spec: InputSpec, classes: Classes, width: int, height: int) -> List[Detection]:
-    """Maps to the picture, and drops boxes that lie wholly outside it."""
-    boxes = to_picture(spec, chosen.boxes, width, height).tolist()
-    return [
-        Detection((x1, y1, x2, y2), score, classes.ids[column], classes.names[column])
-        for (x1, y1, x2, y2), score, column in zip(boxes, chosen.scores.tolist(), chosen.columns.tolist())
-        if x2 > x1 and y2 > y1
-    ]
+    return Picks(rows[kept], columns[kept])
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,36 @@
+"""The Gather step: from the rows that were picked to detections, and on to the picture's pixels."""
+
+from typing import List, NamedTuple
+
+import numpy as np
+
+from ..spec import Classes, Detection, InputSpec, Selection
+from .preprocess import to_picture
+from .selecting import Picks, select
+
+
+class Chosen(NamedTuple):
+    """One picture's detections as the network sees them, best first."""
+
+    boxes: np.ndarray  # [n, 4] x1, y1, x2, y2 in fractions of the network's input
+    scores: np.ndarray  # [n]
+    columns: np.ndarray  # [n] score columns
+
+
+def gather(boxes: np.ndarray, scores: np.ndarray, picks: Picks) -> Chosen:
+    return Chosen(boxes[picks.rows], scores[picks.rows, picks.columns], picks.columns)
+
+
+def choose(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Chosen:
+    """Select, then Gather."""
+    return gather(boxes, scores, select(boxes, scores, selection))
+
+
+def to_detections(chosen: Chosen, spec: InputSpec, classes: Classes, width: int, height: int) -> List[Detection]:
+    """Maps to the picture, and drops boxes that lie wholly outside it."""
+    boxes = to_picture(spec, chosen.boxes, width, height).tolist()
+    return [
+        Detection((x1, y1, x2, y2), score, classes.ids[column], classes.names[column])
+        for (x1, y1, x2, y2), score, column in zip(boxes, chosen.scores.tolist(), chosen.columns.tolist())
+        if x2 > x1 and y2 > y1
+    ]
