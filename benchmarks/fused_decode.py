@@ -37,7 +37,7 @@ class Decoder(Selector):
         counts = np.multiply(cells, anchors)
         columns = map(tuple, (cells, anchors, np.cumsum(counts) - counts))
         self._decode_job = DecodeJob(self._job, tuple(map(session.address, raw)), self._constants.address, *columns)
-        self._decode_job.yolov5 = manifest.head["kind"] == "table"
+        self._decode_job.yolov5 = manifest.head["boxes"].get("size") == "sigmoid_square"
         self._decode = module.kernel("decode_candidates")
         self._grid = math.ceil(counts.max() / kernels.THREADS), len(raw), 1
 

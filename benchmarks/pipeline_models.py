@@ -13,11 +13,11 @@ import trtfit
 from trtfit import rules, sources, targets
 from trtfit.core.bundle.manifest import FP32_PREFIX
 from trtfit.core.pictures import read_picture
+from trtfit.detector.head import in_onnx
 from trtfit.graph.builder import Builder
 from trtfit.graph.edit import copy
 from trtfit.lower.network import finish
 from trtfit.lower.normalisation import normalise
-from trtfit.sources.darknet.head import DarknetHead, _constants
 from trtfit.sources.heads import anchor_maps
 from trtfit.sources.hints import Hints
 
@@ -49,7 +49,7 @@ def prepare(work: Path, name: str) -> None:
             trtfit.convert(model, folder / "as-exported", target=TARGET, nms="none")
     trunk, _ = rules.repair(detector.trunk, targets.find(TARGET))
     finish(trunk)
-    if isinstance(detector.head, DarknetHead | anchor_maps.AnchorMapHead):
+    if detector.head.description.boxes.layout == "maps":
         write_for_fused_decode(folder, copy(trunk), detector)
     ir.save(trunk, folder / "trunk.onnx")
 
@@ -71,12 +71,8 @@ def write_for_fused_decode(folder: Path, trunk: ir.Model, detector) -> None:
     for number, output in enumerate(trunk.graph.outputs):
         output.name = f"raw{number}"
     ir.save(trunk, folder / "fused.onnx")
-    head = detector.head
-    if isinstance(head, DarknetHead):
-        constants = np.concatenate([np.hstack(_constants(scale)) for scale in head.scales])
-    else:
-        constants = np.concatenate([head.spans, head.starts, head.largest], axis=2)[0]
-    np.save(folder / "fused.npy", constants.astype(np.float32))
+    starts, spans, sizes = in_onnx.constants(detector.head)
+    np.save(folder / "fused.npy", np.hstack([spans, starts, sizes]).astype(np.float32))
 
 
 def write_for_trtutils(folder: Path, side: int) -> None:

@@ -13,14 +13,20 @@ from trtfit.cli import main
 from trtfit.core.spec import Selection
 from trtfit.core.steps.gathering import choose
 from trtfit.core.steps.selecting import Candidates
-from trtfit.detector import Answer
+from trtfit.detector import one_stage
 from trtfit.lower.nms import batched, efficient, plain
 from trtfit.verify import pictures
-from trtfit.verify.detections import Case, Mismatch, above, match
+from trtfit.verify.detections import Choice, Mismatch, Result, above, match_choice
 
 
-def in_head(**changes):
-    return lambda d: replace(d, head=replace(d.head, **{name: change(d.head) for name, change in changes.items()}))
+def in_head(part, **changes):
+    def fault(detector):
+        head = detector.head.description
+        own = getattr(head, part)
+        head = replace(head, **{part: replace(own, **{name: change(own) for name, change in changes.items()})})
+        return replace(detector, steps=one_stage(detector.trunk, head, detector.input, detector.selection))
+
+    return fault
 
 
 def in_input(**changes):
@@ -28,25 +34,20 @@ def in_input(**changes):
 
 
 def in_selection(**changes):
-    return lambda d: replace(d, selection=d.selection._replace(**changes))
+    return lambda d: d.selecting(d.selection._replace(**changes))
 
 
-class KeepsTheBackground:
-    def __init__(self, head):
-        self.describe, self._head = head.describe, replace(head, background=False)
-
-    def decode(self, build, raw):
-        boxes, scores = self._head.decode(build, raw)
-        return boxes, build.slice(scores, 2, 0, self._head.columns - 1)
+def shifted(priors):
+    return tuple((x + 0.01, *rest) for x, *rest in priors.table)
 
 
 BEFORE_NMS = {
-    "shifted anchors": (in_head(anchors=lambda head: head.anchors + np.float32([0, 0.01, 0, 0])), "boxes part"),
-    "wrong box scale": (in_head(box_scales=lambda head: (10, 10, 4, 4)), "boxes part"),
-    "swapped channels": (in_input(channels="bgr"), "part before NMS"),
-    "class off by one": (lambda d: replace(d, head=KeepsTheBackground(d.head)), "scores part"),
-    "no offset": (in_input(offset=(0, 0, 0)), "part before NMS"),
-    "another sampling grid": (in_input(sampling="half_pixel"), "part before NMS"),
+    "shifted anchors": (in_head("priors", table=shifted), "Decode step: the boxes part"),
+    "wrong box scale": (in_head("boxes", variances=lambda _: (0.1, 0.1, 0.25, 0.25)), "Decode step: the boxes part"),
+    "class off by one": (in_head("scores", background=lambda _: "last"), "Decode step: the scores part"),
+    "swapped channels": (in_input(channels="bgr"), "at the Network step"),
+    "no offset": (in_input(offset=(0, 0, 0)), "at the Network step"),
+    "another sampling grid": (in_input(sampling="half_pixel"), "at the Network step"),
 }
 AFTER_NMS = {
     "wrong IoU": in_selection(iou_threshold=0.6),
@@ -107,10 +108,9 @@ def test_a_last_bit_that_changes_a_boxs_class_is_no_fault_but_a_lost_box_is():
     selection = Selection(0.25, 0.5, best_class_only=True)
     boxes = np.float32([[0.1, 0.1, 0.5, 0.5], [0.12, 0.1, 0.52, 0.5], [0.6, 0.6, 0.9, 0.9]])
     scores = np.float32([[0, 1], [1, 0.9999999], [0.8, 0]])
-    case = Case("picture", np.zeros((32, 32, 3), np.uint8), Answer(boxes, scores), choose(boxes, scores, selection))
     rounded = Candidates(boxes, np.float32([[0, 1], [0.9999999, 1], [0.8, 0]]))
     found = choose(*rounded, selection)
-    assert (len(case.expected.scores), len(found.scores)) == (3, 2)
-    match(case, rounded, found, selection, None, None)
+    assert (len(choose(boxes, scores, selection).scores), len(found.scores)) == (3, 2)
+    match_choice("picture", rounded, Result(found), Choice(selection))
     with pytest.raises(Mismatch, match="missing"):
-        match(case, rounded, above(found, 0.9), selection, None, None)
+        match_choice("picture", rounded, Result(above(found, 0.9)), Choice(selection))

@@ -40,6 +40,7 @@ WAYS = {
 
 EFFICIENT, BATCHED, PLAIN = (f"lower/nms/{form}.py" for form in ("efficient", "batched", "plain"))
 HALF, INT8 = "lower/precision/half.py", "lower/precision/int8.py"
+DECODER, MEANING = "detector/head/in_onnx.py", "detector/head/in_numpy.py"
 DARKNET = "sources/darknet/"
 API, PIXELS = "sources/object_detection_api/", "core/steps/preprocess.py"
 THIRD_PICTURE = (
@@ -48,8 +49,8 @@ THIRD_PICTURE = (
 )
 FAULTS = [
     # Readers
-    ("ssd", API + "head.py", "1 / scales[..., 2:]", "1 / scales[..., :2]"),
-    ("ssd", API + "head.py", "build.slice(scores, 2, 1, self.columns)", "build.slice(scores, 2, 0, self.columns - 1)"),
+    ("ssd", API + "head.py", "(x, y, width, height)", "(x, y, x, y)"),
+    ("ssd", API + "head.py", 'background="first" if', 'background="last" if'),
     ("ssd", API + "input_stage.py", '"rgb" if order[0] == 0 else "bgr"', '"bgr"'),
     ("ssd", API + "input_stage.py", 'sampling=_SAMPLINGS.get(grid, "half_pixel")', 'sampling="half_pixel"'),
     ("ssd", API + "postprocessing.py", "_tidy(overlap.item())", "_tidy(overlap.item() + 0.005)"),
@@ -59,21 +60,28 @@ FAULTS = [
     ("ssd", API + "postprocessing.py", "np.arange(2)) == 1", "np.arange(2)) == 2"),
     ("ssd", API + "postprocessing.py", "range(last_id - count + 1, last_id + 1)", "range(last_id - count, last_id)"),
     ("ssd", API + "head.py", "_logit_scale(anatomy), clip=clip", "_logit_scale(anatomy), clip=not clip"),
-    ("darknet", DARKNET + "head.py", "(scale.reach - 1) / 2", "0"),
+    ("darknet", DARKNET + "head.py", "centre_range=each.reach", "centre_range=1"),
     ("darknet", DARKNET + "head.py", "sizes[2 * n + 1] / height", "sizes[2 * n + 1] / width"),
-    ("darknet", DARKNET + "head.py", 'build.op("Mul", classes, objectness)', "classes"),
+    ("darknet", DARKNET + "head.py", 'Objectness(maps, "maps", 4, squash)', "None"),
     ("darknet", DARKNET + "weights.py", "biases - means * gains", "biases - means"),
     ("darknet", DARKNET + "network.py", "pads=[before, before, *after]", "pads=[0, 0, 2, 2]"),
     ("darknet", DARKNET + "network.py", "self._build.concat(parts, 1), sum(",
      "self._build.concat(parts[::-1], 1), sum("),
-    ("yolov5", "sources/heads/anchor_maps.py", "return head if _agrees(head, found) else None",
-     "return AnchorMapHead(table, ordered, order, starts, ends - starts, largest * 1.01)"),
-    ("yolov3", "sources/heads/table_head.py", 'scores = build.op("Mul", scores, self', 'build.op("Mul", scores, self'),
+    ("yolov5", "sources/heads/anchor_maps.py", "return refitted if _agrees(refitted, table, found) else None",
+     "return refitted._replace(head=describe(refitted.head.boxes.outputs, [Level(cells=each.cells, "
+     "anchors=each.anchors, centre_range=2.02) for each in levels]))"),
     ("best class", "sources/heads/family.py", "return classes, found.factor", "return classes, None"),
-    ("yolov8", "sources/heads/table_head.py", "np.array([[self.extent * 2]])", "np.array([[self.extent[::-1] * 2]])"),
-    ("yolov10", "sources/heads/__init__.py", "ranking.listed.boxes.rows,", "ranking.listed.boxes.rows + 1,"),
-    ("yolox", "sources/heads/yolox.py", "(self.places * self.strides, ", "((self.places + 0.5) * self.strides, "),
-    ("detr", "sources/heads/table_head.py", 'first = int(self.background == "first")', "first = 1"),
+    ("yolov10", "sources/heads/recognised.py", "ranking.listed.boxes.rows,", "ranking.listed.boxes.rows + 1,"),
+    # The two decoders, each of which is held to the other
+    ("darknet", DECODER, "(reach - 1) / 2", "0"),
+    ("ssd", DECODER, "boxes.variances[2:]", "boxes.variances[:2]"),
+    ("yolov3", DECODER, "tables.read(objectness))) if objectness", "tables.read(objectness))) if False"),
+    ("yolov8", DECODER, "head.size * 2", "head.size[::-1] * 2"),
+    ("yolox", DECODER, "+ priors.offset -", "+ 0.5 -"),
+    ("yolov5", DECODER, "4 if boxes.size in _SQUARES", "2 if boxes.size in _SQUARES"),
+    ("detr", DECODER, 'first = int(scores.background == "first")', "first = 1"),
+    ("yolox", MEANING, "cell % grid.columns, cell // grid.columns", "cell // grid.rows, cell % grid.rows"),
+    ("detr", MEANING, '0 if scores.background == "first" else -1', "0"),
     # Preprocessing, which the original is fed by too
     ("yolov8", PIXELS, "(spec.height - new_height) // 2", "(spec.height - new_height + 1) // 2"),
     ("yolov8", PIXELS, "(spec.width - new_width) // 2", "0"),

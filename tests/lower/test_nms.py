@@ -12,6 +12,7 @@ from trtfit.core.bundle.manifest import Batch
 from trtfit.core.comparing.scenes import crowd
 from trtfit.core.spec import Selection
 from trtfit.core.steps.gathering import choose
+from trtfit.core.steps.selecting import select
 from trtfit.graph.evaluate import Session
 from trtfit.lower import nms
 from trtfit.lower.nms.stage import Task
@@ -28,7 +29,8 @@ def stage(form, task):
     shapes = {"boxes": ["batch", ROWS, 4], "scores": ["batch", ROWS, task.classes]}
     inputs = [ir.val(name, ir.DataType.FLOAT, shape) for name, shape in shapes.items()]
     graph = ir.Graph(inputs, [], nodes=[], opset_imports={"": 11}, name="stage")
-    graph.outputs.extend(nms.emit(form, graph, *inputs, task)[:4])
+    found = nms.emit(form, graph, *inputs, task)
+    graph.outputs.extend([*found[:4], *filter(None, [found.rows])])
     return Emitted(ir.Model(graph, ir_version=6))
 
 
@@ -67,6 +69,9 @@ def test_a_form_equals_greedy_nms(form, target, batch, classes, caps, seed, **se
         for name, wanted in zip(("boxes", "scores", "classes"), expected, strict=True):
             np.testing.assert_allclose(outputs[f"detection_{name}"][item, :count], wanted, atol=1e-5)
         assert not outputs["detection_scores"][item, count:].any()
+        if form == "plain":
+            rows = select(boxes[item], scores[item], task.selection).rows
+            np.testing.assert_array_equal(outputs["fp32/nms/rows"][item, :count], rows)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +46,7 @@ def read(path):
     if isinstance(source, Lifted):
         detector = source.detector
         threshold = max(detector.selection.score_threshold, LOWEST_DEFAULT_THRESHOLD)
-        return replace(detector, selection=detector.selection._replace(score_threshold=threshold))
+        return detector.selecting(detector.selection._replace(score_threshold=threshold))
     size = (320, 320) if sizing.needs_size(source.model) else None
     return fold(inlined(source.model), sizing.input_shapes(source.model, size, 1))
 

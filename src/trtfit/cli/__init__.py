@@ -9,6 +9,7 @@ _COMMANDS = (
     commands.Command("check", "list all that a TensorRT version would refuse or misread in a model", __name__),
     commands.Command("convert", "turn a model into a verified bundle for one target", __name__),
     commands.Command("eval", "score a bundle on a COCO data set, beside its original", __name__),
+    commands.Command("heads", "list the built-in heads, or print one as a head file", __name__),
     commands.Command("targets", "list the JetPacks, TensorRT versions and boards", __name__),
 )
 

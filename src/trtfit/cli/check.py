@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", metavar="T", help="such as jetpack-4.6, or `all` (default: this machine's)")
     parser.add_argument("--board", help="such as nano or xavier-nx")
     parser.add_argument("--size", type=arguments.size, metavar="WxH", help="as for convert (default: 640x640, if open)")
-    parser.add_argument("--head", help="as for convert: the family, where the outputs fit several")
+    parser.add_argument("--head", help="as for convert: one of `trtfit heads`, or a head file")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
 

@@ -51,7 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     unstated = parser.add_argument_group("what a model file may not state (default: its metadata, else its family's)")
     add = unstated.add_argument
-    add("--head", help="the family, such as yolov8 or yolox, where the outputs fit several; none keeps them raw")
+    add(
+        "--head",
+        metavar="NAME|FILE",
+        help="how the outputs become boxes: one of `trtfit heads`, or a JSON head file; none keeps them raw",
+    )
     add("--channels", type=str.lower, choices=CHANNELS)
     add(
         "--mean",

@@ -44,7 +44,8 @@ def main(args: argparse.Namespace) -> int:
     from ..evaluation import contestants
     from ..evaluation.coco import Dataset, Score
 
-    manifest = open_detector_bundle(args.bundle).manifest
+    bundle = open_detector_bundle(args.bundle)
+    manifest = bundle.manifest
     assert manifest.classes
     dataset = Dataset(args.annotations, args.limit)
     categories, matched_by = dataset.categories_of(manifest.classes)
@@ -67,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
         scores[name] = dataset.score(dict(zip(dataset.files, shown, strict=True)), categories)
 
     if args.original:
-        score("original", contestants.of_original(args.original, manifest, paths, args.threshold))
+        score("original", contestants.of_original(args.original, bundle, paths, args.threshold))
     if args.detections:
         score("recorded", contestants.recorded(args.detections, paths))
     else:

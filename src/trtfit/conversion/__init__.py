@@ -17,10 +17,11 @@ from ..sources.hints import Hints
 from ..sources.lifted import Lifted, Undecided, Unknown
 from ..targets.default import choose
 from ..verify.expected import Expectation, read_expectation
+from .command import Command
 from .detector_bundle import write_detector
 from .expecting import refuse_with_head
 from .keywords import tidied
-from .options import Options, batch_range
+from .options import Destination, Evidence, Options, Precision, Source, batch_range, detector_flags
 from .precision import check_request
 from .probing import try_bundle
 from .raw_bundle import write_raw
@@ -43,7 +44,7 @@ def convert(
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
     weights: PathLike | None = None,
-    head: str | None = None,
+    head: PathLike | None = None,
     channels: str | None = None,
     mean: tuple[float, float, float] | None = None,
     std: tuple[float, float, float] | None = None,
@@ -61,28 +62,35 @@ def convert(
     nothing is written.
     """
     keywords = dict(locals())
-    options = _options(tidied({name: value for name, value in keywords.items() if value is not _DEFAULTS.get(name)}))
-    prepare_output(options.output, options.inputs)
-    if options.images:
-        note_skipped(options.images)
-    check_request(options)
-    expectation = read_expectation(options.expect, options.images) if options.expect and options.images else None
-    note(f"Reading {model}")
-    source = _read(options, expectation)
-    with staged(options.output) as folder:
-        if isinstance(source, Lifted):
-            manifest = write_detector(folder, folder.parent, source, options, expectation)
+    given = tidied({name: value for name, value in keywords.items() if value is not _DEFAULTS.get(name)})
+    return _convert(_options(given))
+
+
+def _convert(options: Options) -> Path:
+    output, target = options.command.output, options.destination.target
+    images, expect = options.evidence.images, options.evidence.expect
+    for path in options.inputs:
+        if not path.exists():
+            raise BadInput(f"{path} does not exist.")
+    prepare_output(output, options.inputs)
+    if images:
+        note_skipped(images)
+    check_request(options.precision, target)
+    expectation = read_expectation(expect, images) if expect and images else None
+    note(f"Reading {options.source.model}")
+    found = _read(options.source, expectation, options.command)
+    with staged(output) as folder:
+        if isinstance(found, Lifted):
+            manifest = write_detector(folder, folder.parent, found, options, expectation)
         else:
-            manifest = write_raw(folder, source, options)
+            manifest = write_raw(folder, found, options)
         seal(folder, manifest)
         if manifest.input:
-            del source  # a large model's memory is needed again
+            del found  # a large model's memory is needed again
             try_bundle(folder)
-        if options.target.board:
-            warning = warn_for_board(manifest, (folder / MODEL).stat().st_size, options.target.board)
-            if warning:
-                note(f"warning: {warning}")
-    return options.output
+        if target.board and (warning := warn_for_board(manifest, (folder / MODEL).stat().st_size, target.board)):
+            note(f"warning: {warning}")
+    return output
 
 
 _DEFAULTS: dict[str, object] = convert.__kwdefaults__ or {}
@@ -99,35 +107,27 @@ def _options(given: dict[str, Any]) -> Options:
         program.check(target)
     hints = Hints(**{field.name: given.get(field.name) for field in fields(Hints)})
     paths = {name: Path(given[name]) for name in ("images", "labels", "expect") if name in given}
-    return Options(
-        model=model,
-        output=output,
-        arguments=tuple(as_flags(given)),
-        target=target,
-        hints=hints.in_pixels(),
-        consumer=program,
-        nms=given.get("nms"),
-        images=paths.get("images"),
-        labels=paths.get("labels"),
-        expect=paths.get("expect"),
-        batch=program.batch(batch) if program else batch,
-        precision=given.get("precision") or (program.precision if program else "fp32"),
-        max_loss=given.get("max_loss", _DEFAULTS["max_loss"]),
-        score_threshold=given.get("score_threshold"),
-        iou_threshold=given.get("iou_threshold"),
+    thresholds = given.get("score_threshold"), given.get("iou_threshold")
+    source = Source(model, hints.in_pixels(), paths.get("labels"), *thresholds)
+    destination = Destination(target, program, given.get("nms"), program.batch(batch) if program else batch)
+    precision = Precision(
+        given.get("precision") or (program.precision if program else "fp32"),
+        given.get("max_loss", _DEFAULTS["max_loss"]),
+        paths.get("images"),
     )
+    command = Command(model, output, tuple(as_flags(given)), detector_flags(source, destination, precision))
+    return Options(source, destination, precision, Evidence(paths.get("images"), paths.get("expect")), command)
 
 
-def _read(options: Options, expectation: Expectation | None) -> Lifted | Unknown:
+def _read(source: Source, expectation: Expectation | None, command: Command) -> Lifted | Unknown:
     """Where the graph leaves the head open, expected detections can name it."""
     try:
-        source = sources.read(options.model, options.hints)
+        found = sources.read(source.model, source.hints)
     except Undecided as error:
         if expectation is None:
-            raise Undecided(
-                f"{error}\nThe commands are:{options.head_commands([*error.heads, 'none'])}", error.heads
-            ) from None
-        raise refuse_with_head("its outputs fit several families", error.heads, expectation, options) from None
-    if expectation and isinstance(source, Unknown):
-        raise refuse_with_head(source.reason, source.heads, expectation, options)
-    return source
+            commands = command.for_heads([*error.heads, "none"])
+            raise Undecided(f"{error}\nThe commands are:{commands}", error.heads) from None
+        raise refuse_with_head("its outputs fit several families", error.heads, expectation, source, command) from None
+    if expectation and isinstance(found, Unknown):
+        raise refuse_with_head(found.reason, found.heads, expectation, source, command)
+    return found

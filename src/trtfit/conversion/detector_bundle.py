@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import rules
 from ..consumers import Consumer
-from ..core.bundle import PROBE
+from ..core.bundle import HEAD_FILE, PROBE
 from ..core.bundle.manifest import Batch, Claim, Manifest, Repair
 from ..core.bundle.probe import dump_probe
 from ..core.console import note
@@ -21,8 +21,9 @@ from ..lower.network import box_count, lower_network
 from ..lower.nms.stage import Task
 from ..lower.precision.int8 import PER_CHANNEL_OPSET
 from ..packing.report import Comparison, write_report
-from ..sources import labels
+from ..sources import head_file, labels
 from ..sources.lifted import Lifted
+from ..targets import Target
 from ..verify.detections import Case, ask_original, verify_selection
 from ..verify.expected import Expectation
 from ..verify.exposure import check_exposure
@@ -33,7 +34,7 @@ from .consumer_graphs import choose_form, consumer_graphs
 from .expecting import Confirmed, confirm
 from .graphs import Graph, runtime_graphs, store
 from .memory import check_batch
-from .options import Options
+from .options import Options, Source
 from .precision import Lowered, Networks, guard_overflow, lower_precision
 from .probing import choose_probe, weaknesses
 from .verifying import verify_graphs
@@ -45,25 +46,23 @@ LOWEST_DEFAULT_THRESHOLD = 0.25  # TensorFlow's own 1e-8 only costs time
 def write_detector(
     folder: Path, scratch: Path, lifted: Lifted, options: Options, expectation: Expectation | None
 ) -> Manifest:
-    target, consumer, batch = options.target, options.consumer, options.batch or Batch()
-    detector = replace(
-        lifted.detector,
-        classes=labels.resolve(options.model, options.labels, lifted.detector.classes),
-        selection=_selection(lifted.detector.selection, options),
-    )
-    pictures = verification_pictures(options.images, lifted.original.picture_size, tried_size(batch))
+    source, destination, precision = options.source, options.destination, options.precision
+    target, consumer, batch = destination.target, destination.consumer, destination.batch or Batch()
+    classes = labels.resolve(source.model, source.labels, lifted.detector.classes)
+    detector = replace(lifted.detector, classes=classes).selecting(_selection(lifted, source))
+    pictures = verification_pictures(options.evidence.images, lifted.original.picture_size, tried_size(batch))
     verify_resizing(detector.input, detector.classes)
-    confirmed = confirm(lifted, expectation, detector.selection, options) if expectation else None
-    if lifted.head and not (confirmed or options.hints.mean or options.hints.std):
+    confirmed = confirm(lifted, expectation, detector.selection, source, options.command) if expectation else None
+    if lifted.head and not (confirmed or source.hints.mean or source.hints.std):
         check_exposure(detector, pictures[BUILT_IN])
 
-    note(f"Lowering the {detector.family} for {target}")
-    networks, repairs = _networks(detector, batch, scratch, options)
+    note(f"Writing the {detector.family} for {target}")
+    networks, repairs = _networks(detector, target, batch, precision.name, scratch)
     repairs += guard_overflow(networks, detector, list(pictures.values()))
     task = Task(target, detector.selection, batch, box_count(networks[batch]), len(detector.classes.ids))
-    form = choose_form(consumer, task, options.nms) if consumer else nms.choose(task, options.nms)
+    form = choose_form(consumer, task, destination.nms) if consumer else nms.choose(task, destination.nms)
     compared = min(nms.candidates(form, task) or 0, task.rows * task.classes) if form == "plain" else 0
-    check_batch(detector.trunk, batch, options, compared)
+    check_batch(detector.trunk, batch, options.command, compared)
 
     def graphs_of(networks: Networks, precision: str | None) -> list[Graph]:
         if consumer is None:
@@ -74,32 +73,32 @@ def write_detector(
     quantised = is_quantised(networks[batch].graph)  # by its author, so it builds only in INT8
     graphs = exact = graphs_of(networks, "int8" if quantised else None)
     if quantised:
-        options, lowered = replace(options, precision="int8"), Lowered()
+        options, lowered = replace(options, precision=replace(precision, name="int8")), Lowered()
     else:
-        lowered = lower_precision(networks, detector, list(pictures.values()), options)
+        lowered = lower_precision(networks, detector, list(pictures.values()), precision, target)
     if lowered.written:
-        graphs = graphs_of(lowered.written, options.precision)
-        if options.precision == "int8":  # so that the board can go back to floating point by itself
+        graphs = graphs_of(lowered.written, precision.name)
+        if precision.name == "int8":  # so that the board can go back to floating point by itself
             graphs.append(next(graph for graph in exact if graph.form == "none" and not graph.consumer))
     manifest = _describe(detector, options)._replace(variants=store(folder, graphs))
     if lowered.calibration:
         manifest = manifest._replace(calibration=CALIBRATION)
         _write(folder / CALIBRATION, lowered.calibration)
     if consumer:
-        manifest = _hand_over(folder, manifest, consumer, options)
+        manifest = _hand_over(folder, manifest, consumer, target)
 
     note(f"Verifying against the original in {lifted.original.runtime}")
     cases = ask_original(lifted, pictures, detector.selection)
-    found = verify_graphs(exact, manifest, cases)
+    found = verify_graphs(exact, manifest, cases, lifted)
     verify_selection(lifted, cases, detector.selection)
     verify_reading(lifted)
     probe = choose_probe(cases, detector, lowered)
 
     shortfalls = consumer.shortfalls(detector.input, target) if consumer else []
     manifest = manifest._replace(
-        repairs=_repairs(lifted, repairs, options),
+        repairs=_repairs(lifted, repairs, target),
         claims=(
-            _evidence(lifted, cases, options),
+            _evidence(lifted, cases, bool(options.evidence.images), precision.name),
             *_assumptions(lifted, detector.selection, confirmed),
             *lifted.claims,
             *nms.approximations(form, task),
@@ -110,57 +109,64 @@ def write_detector(
     )
     (folder / PROBE).write_bytes(dump_probe(probe))
     _write(folder / "labels.txt", "".join(f"{' '.join(name.split())}\n" for name in detector.classes.names))
+    if lifted.head_file:
+        _write(folder / HEAD_FILE, head_file.dumps(lifted.head_file))
     write_report(folder, manifest, [_comparison(detector, *pair) for pair in zip(cases, found, strict=True)])
     return manifest
 
 
-def _selection(own: Selection, options: Options) -> Selection:
-    if own.iou_threshold is None and (options.iou_threshold is not None or own.class_agnostic):
+def _selection(lifted: Lifted, source: Source) -> Selection:
+    own = lifted.detector.selection
+    if own.iou_threshold is None and (source.iou_threshold is not None or own.class_agnostic):
         flag = "--class-agnostic" if own.class_agnostic else "--iou-threshold"
         raise BadInput(f"this model needs no NMS, so {flag} has nothing to change. Leave it out.")
-    default = max(own.score_threshold, LOWEST_DEFAULT_THRESHOLD)
+    default = own.score_threshold if lifted.head_file else max(own.score_threshold, LOWEST_DEFAULT_THRESHOLD)
     return own._replace(
-        score_threshold=default if options.score_threshold is None else float(options.score_threshold),
-        iou_threshold=own.iou_threshold if options.iou_threshold is None else float(options.iou_threshold),
+        score_threshold=default if source.score_threshold is None else float(source.score_threshold),
+        iou_threshold=own.iou_threshold if source.iou_threshold is None else float(source.iou_threshold),
     )
 
 
-def _networks(detector: Detector, batch: Batch, scratch: Path, options: Options) -> tuple[Networks, list[Repair]]:
+def _networks(
+    detector: Detector, target: Target, batch: Batch, precision: str, scratch: Path
+) -> tuple[Networks, list[Repair]]:
     """At the batch asked for, and at 1 if that lacks it, so that a board short of memory needs no new conversion."""
-    opset = PER_CHANNEL_OPSET if options.precision == "int8" else 11
-    network, repairs = lower_network(detector, options.target, batch, opset)
-    others = {Batch(): lower_network(detector, options.target, Batch(), opset)[0]} if batch.min > 1 else {}
+    opset = PER_CHANNEL_OPSET if precision == "int8" else 11
+    network, repairs = lower_network(detector, target, batch, opset)
+    others = {Batch(): lower_network(detector, target, Batch(), opset)[0]} if batch.min > 1 else {}
     # With the weights on disk, the many runs that follow map them instead of copying them.
     save(network, scratch / "network.onnx", list(others.values()))
     return {batch: network, **others}, repairs
 
 
 def _describe(detector: Detector, options: Options) -> Manifest:
-    hints = {name: value for name, value in asdict(options.hints).items() if value is not None and name != "weights"}
+    hints = {
+        name: value for name, value in asdict(options.source.hints).items() if value is not None and name != "weights"
+    }
     return options.manifest(detector.family)._replace(
         input=detector.input,
-        head=detector.head.describe(),
+        head=detector.head.for_manifest(),
         selection=detector.selection,
         classes=detector.classes,
         hints=hints,
     )
 
 
-def _hand_over(folder: Path, manifest: Manifest, consumer: Consumer, options: Options) -> Manifest:
+def _hand_over(folder: Path, manifest: Manifest, consumer: Consumer, target: Target) -> Manifest:
     """Writes the consumer's own files, and records where its engine goes and how it is started."""
     engine = consumer.engine(manifest.variants[0].batch, manifest.precision)
     variants = tuple(each._replace(engine=engine) if each.consumer else each for each in manifest.variants)
     manifest = manifest._replace(variants=variants)
-    for name, text in consumer.files(manifest, options.target).items():
+    for name, text in consumer.files(manifest, target).items():
         _write(folder / name, text)
-    return manifest._replace(commands=tuple(consumer.commands(manifest, options.target)))
+    return manifest._replace(commands=tuple(consumer.commands(manifest, target)))
 
 
-def _evidence(lifted: Lifted, cases: Sequence[Case], options: Options) -> Claim:
+def _evidence(lifted: Lifted, cases: Sequence[Case], own_pictures: bool, precision: str) -> Claim:
     detections = sum(len(case.expected.scores) for case in cases)
-    where = f"{len(cases)} pictures" if options.images else "the built-in picture (--images DIR adds yours)"
+    where = f"{len(cases)} pictures" if own_pictures else "the built-in picture (--images DIR adds yours)"
     where += ", prepared and read as below" if lifted.conventions else ""
-    exact = "" if options.precision == "fp32" or is_quantised(lifted.detector.trunk.graph) else "in FP32, "
+    exact = "" if precision == "fp32" or is_quantised(lifted.detector.trunk.graph) else "in FP32, "
     return Claim(
         "proved",
         f"{exact}the same answers as the original in {lifted.original.runtime} on {where}: "
@@ -183,12 +189,12 @@ def _assumptions(lifted: Lifted, selection: Selection, confirmed: Confirmed | No
     return claims
 
 
-def _repairs(lifted: Lifted, made: Sequence[Repair], options: Options) -> tuple[Repair, ...]:
+def _repairs(lifted: Lifted, made: Sequence[Repair], target: Target) -> tuple[Repair, ...]:
     """Every blocker of the original: repaired in the network, or gone with the nodes around it."""
-    findings = rules.check(lifted.graph, options.target) if lifted.graph else []
+    findings = rules.check(lifted.graph, target) if lifted.graph else []
     repaired = {repair.rule for repair in made}
     gone = (
-        Repair(finding.rule, finding.problem, "not in the lifted network", finding.nodes)
+        Repair(finding.rule, finding.problem, "gone with the nodes around the network", finding.nodes)
         for finding in findings
         if finding.blocks and finding.rule not in repaired
     )

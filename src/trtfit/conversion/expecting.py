@@ -13,13 +13,13 @@ from ..core.pictures import read_picture
 from ..core.spec import CHANNELS, FITS, InputSpec, Selection
 from ..core.steps.preprocess import normalise, prepare
 from ..core.steps.selecting import Candidates
-from ..detector import decoder
-from ..graph.evaluate import Session
+from ..detector.steps import Flow, meaning_of
 from ..sources.conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions
 from ..sources.hints import Hints, show
 from ..sources.lifted import Lifted
 from ..verify.expected import Expectation, Expected
-from .options import Options
+from .command import Command
+from .options import Source
 
 # Means and deviations that are in common use, and far enough apart for detections to tell them.
 _NORMALISATIONS = (
@@ -49,7 +49,7 @@ class _Trial:
 
     def __init__(self, lifted: Lifted, expectation: Expectation) -> None:
         self.detector = detector = lifted.detector
-        self._trunk, self._decode = Session(detector.trunk), decoder(detector.head, detector.trunk.graph.outputs)
+        self._score = meaning_of(detector.scoring)
         self._answers: dict[tuple[InputSpec, int], Candidates] = {}
         self.pictures, self._numberings = expectation.pictures, expectation.numberings(detector.classes)
 
@@ -76,13 +76,16 @@ class _Trial:
     def _answer(self, spec: InputSpec, index: int) -> Candidates:
         if (spec, index) not in self._answers:
             planes = normalise(spec, prepare(spec, read_picture(self.pictures[index].path)))
-            boxes, scores = self._decode(self._trunk({self.detector.trunk.graph.inputs[0].name or "": planes[None]}))
-            telling = scores[0].max(axis=1).argsort()[-5000:]  # all rows under dozens of conventions take gigabytes
-            self._answers[spec, index] = Candidates(boxes[0, telling], scores[0, telling])
+            table = self._score(Flow([planes[None]])).table
+            assert table
+            telling = table.scores.max(axis=1).argsort()[-5000:]  # all rows under dozens of conventions take gigabytes
+            self._answers[spec, index] = Candidates(table.boxes[telling], table.scores[telling])
         return self._answers[spec, index]
 
 
-def confirm(lifted: Lifted, expectation: Expectation, selection: Selection, options: Options) -> Confirmed:
+def confirm(
+    lifted: Lifted, expectation: Expectation, selection: Selection, source: Source, command: Command
+) -> Confirmed:
     """Raises `Refused` unless the model, read as it is, gives the expected detections."""
     expectation = expectation.from_score(selection.score_threshold)
     note(f"Comparing with the detections in {expectation.file}")
@@ -91,51 +94,54 @@ def confirm(lifted: Lifted, expectation: Expectation, selection: Selection, opti
     own = lifted.conventions and replace(lifted.conventions, iou_threshold=selection.iou_threshold)
     if problem is not None:
         note("They differ. Trying the other usual conventions")
-        flags = _flags_for(trial, own, selection) or _with_another_head(lifted.other_heads, expectation, options)
-        raise _refusal(f"the detections are not those in {expectation.file}: {problem}", flags, options)
+        flags = _flags_for(trial, own, selection) or _with_another_head(lifted.other_heads, expectation, source)
+        raise _refusal(f"the detections are not those in {expectation.file}: {problem}", flags, source.hints, command)
     choices = _other_choices(own) if own else {}
     topics = frozenset(topic for topic, others in choices.items() if not any(map(trial.fits, others)))
     return Confirmed(_claim(expectation.file.name, expectation.pictures), topics)
 
 
-def refuse_with_head(reason: str, heads: Sequence[str], expectation: Expectation, options: Options) -> Refused:
+def refuse_with_head(
+    reason: str, heads: Sequence[str], expectation: Expectation, source: Source, command: Command
+) -> Refused:
     """For a model that was not read as a detector, though it could be with one of these heads."""
-    flags = _with_another_head(heads, expectation, options)
+    flags = _with_another_head(heads, expectation, source)
     return _refusal(
-        f"--expect needs a detector, and {options.model.name} was not read as one: {reason}",
+        f"--expect needs a detector, and {source.model.name} was not read as one: {reason}",
         flags,
-        options,
+        source.hints,
+        command,
         bool(heads),
     )
 
 
-def _refusal(problem: str, flags: list[str] | None, options: Options, searched: bool = True) -> Refused:
+def _refusal(problem: str, flags: list[str] | None, hints: Hints, command: Command, searched: bool = True) -> Refused:
     way_out = _NOTHING_FITS + "." if searched else "Leave --expect out."
     if flags:
-        way_out = f"They match with: {' '.join(flags)}\n  {_command(flags, options)}"
+        way_out = f"They match with: {' '.join(flags)}\n  {_command(flags, hints, command)}"
     return Refused(f"{problem.rstrip('.')}. No bundle was written.\n{way_out}")
 
 
-def _command(flags: list[str], options: Options) -> str:
+def _command(flags: list[str], hints: Hints, command: Command) -> str:
     words = " ".join(flags).split()
     if {"--mean", "--std"} & set(words):  # the other one may have been typed on PyTorch's scale, and both must agree
-        words = as_flags({"mean": options.hints.mean, "std": options.hints.std}) + words
+        words = as_flags({"mean": hints.mean, "std": hints.std}) + words
     if "--head" in words:
-        return options.command_for_head(words[words.index("--head") + 1], *words)
-    return options.command(*words)
+        return command.for_head(words[words.index("--head") + 1], *words)
+    return command.changed(*words)
 
 
-def _with_another_head(heads: Sequence[str], expectation: Expectation, options: Options) -> list[str] | None:
+def _with_another_head(heads: Sequence[str], expectation: Expectation, source: Source) -> list[str] | None:
     found = []
     for head in sorted(heads):
         try:
-            lifted = sources.read(options.model, replace(options.hints, head=head))
+            lifted = sources.read(source.model, replace(source.hints, head=head))
         except TrtfitError:
             continue
         if isinstance(lifted, Lifted) and lifted.conventions:
             own = lifted.conventions
-            if own.iou_threshold is not None and options.iou_threshold is not None:
-                own = replace(own, iou_threshold=options.iou_threshold)
+            if own.iou_threshold is not None and source.iou_threshold is not None:
+                own = replace(own, iou_threshold=source.iou_threshold)
             trial = _Trial(lifted, expectation.from_score(own.score_threshold))
             if (flags := _flags_for(trial, own, own.selection())) is not None:
                 found.append([f"--head {head}", *flags])

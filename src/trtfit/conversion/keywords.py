@@ -60,7 +60,8 @@ def _batch(value: Any) -> tuple[int, ...]:
 
 _KINDS: list[tuple[str, Callable[[Any], Any], str]] = [
     ("model output images labels weights expect", _path, "a path"),
-    ("target board consumer head", _text, "a name"),
+    ("head", _path, "a name or a path"),
+    ("target board consumer", _text, "a name"),
     ("nms precision channels fit", _word, "a name"),
     ("best_class_only antialias class_agnostic", _switch, "True or False"),
     ("max_loss score_threshold iou_threshold fill", _number, "a number"),

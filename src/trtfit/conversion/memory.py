@@ -13,14 +13,14 @@ from ..core.errors import Refused
 from ..core.files import MB
 from ..graph.edit import reads, static_shape
 from ..verify.pictures import tried_size
-from .options import Options
+from .command import Command
 
 _ENDS_HELD = 3  # inputs and outputs are also held as lists, as stacks and as the answers to compare with
 _NMS_MATRICES = 4
 _MARGIN = 1.3
 
 
-def check_batch(network: ir.Model, batch: Batch, options: Options, candidates: int = 0) -> None:
+def check_batch(network: ir.Model, batch: Batch, command: Command, candidates: int = 0) -> None:
     """`network` has static shapes, for one picture. Plain NMS compares each of its `candidates` with every other."""
     size = tried_size(batch)
     if size == 1:
@@ -32,12 +32,12 @@ def check_batch(network: ir.Model, batch: Batch, options: Options, candidates: i
         return
     most = 2 ** int(math.log2(max(1, 0.9 * free / each)))  # so that it still fits a minute later
     dynamic = Batch(1, batch.opt, batch.max)
-    way_out = f"A batch of {most} fits:\n  {options.command('--batch', str(most))}"
+    way_out = f"A batch of {most} fits:\n  {command.changed('--batch', str(most))}"
     if tried_size(dynamic) <= most:
         flag = "{}:{}:{}".format(*dynamic)
         way_out += (
             f"\nOr make the batch dynamic, which is verified on {tried_size(dynamic)} pictures at once:\n"
-            f"  {options.command('--batch', flag)}"
+            f"  {command.changed('--batch', flag)}"
         )
     raise Refused(
         f"verifying {size} pictures at once needs about {size * each / 2**30:.1f} GB of memory, and "

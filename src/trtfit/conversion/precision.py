@@ -17,9 +17,10 @@ from ..core.steps.selecting import Candidates
 from ..detector import Detector
 from ..graph.evaluate import Session
 from ..lower.precision import calibration_cache, half, int8
+from ..targets import Target
 from ..verify import gate
 from ..verify.pictures import spread_over
-from .options import Options
+from .options import Precision
 
 MIN_CALIBRATION_PICTURES = 8
 MAX_CALIBRATION_PICTURES = 400
@@ -38,13 +39,13 @@ class Lowered:
     simulated: ir.Model | None = None  # INT8 for one picture, as ONNX Runtime can run it
 
 
-def check_request(options: Options) -> None:
-    if options.precision != "int8":
+def check_request(precision: Precision, target: Target) -> None:
+    if precision.name != "int8":
         return
-    board = options.target.board
+    board = target.board
     if board and not board.int8:
         raise Refused(f"a {board.title} has no fast INT8 arithmetic. Use --precision fp16, its fastest.")
-    count = len(pictures_in(options.images)) if options.images else 0
+    count = len(pictures_in(precision.images)) if precision.images else 0
     if count < MIN_CALIBRATION_PICTURES:
         raise BadInput(
             f"INT8 is calibrated and judged on pictures like those it will see, and there are {count}. Give --images a "
@@ -61,23 +62,23 @@ def guard_overflow(networks: Networks, detector: Detector, pictures: Sequence[np
 
 
 def lower_precision(
-    networks: Networks, detector: Detector, pictures: Sequence[np.ndarray], options: Options
+    networks: Networks, detector: Detector, pictures: Sequence[np.ndarray], precision: Precision, target: Target
 ) -> Lowered:
-    if options.precision == "int8":
-        return _int8(networks, detector, options)
-    if options.precision == "fp32" or not options.target.tensorrt.strongly_typed:
+    if precision.name == "int8":
+        return _int8(networks, detector, precision, target)
+    if precision.name == "fp32" or not target.tensorrt.strongly_typed:
         return Lowered()
     halved = {batch: half.to_half(network) for batch, network in networks.items()}
     exact, rough = (_candidates(_single(each), detector, pictures) for each in (networks, halved))
     # Pictures with nothing to detect still have their best boxes.
     threshold = min(detector.selection.score_threshold, max(float(scores.max()) for _, scores in exact) / 2)
     loss = gate.loss(exact, rough, detector.selection._replace(score_threshold=threshold))
-    return Lowered(halved, claims=[_judge(loss, f"{len(pictures)} pictures", "Use --precision fp32", options)])
+    return Lowered(halved, claims=[_judge(loss, f"{len(pictures)} pictures", "Use --precision fp32", precision)])
 
 
-def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
-    assert options.images
-    paths = spread_over(options.images, MAX_CALIBRATION_PICTURES)
+def _int8(networks: Networks, detector: Detector, precision: Precision, target: Target) -> Lowered:
+    assert precision.images
+    paths = spread_over(precision.images, MAX_CALIBRATION_PICTURES)
     held_out = paths[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
     note(f"Calibrating INT8 on {len(paths) - len(held_out)} pictures, and judging it on {len(held_out)} others")
     paths = [path for path in paths if path not in held_out]
@@ -87,13 +88,15 @@ def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
     scales = {name: scale for name, scale in scales.items() if name not in spared}
     if not scales:
         raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
-    count, by_cache = len(spared) + len(scales), options.target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
+    count, by_cache = len(spared) + len(scales), target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
     if by_cache:
         scales = calibration_cache.with_tensors_between(_single(networks), scales, _prepared(detector, _read(paths)))
     quantised = {batch: int8.quantise(network, scales) for batch, network in networks.items()}
     exact, rough = (_candidates(_single(each), detector, _read(held_out)) for each in (networks, quantised))
     way_out = "Use --precision fp16, or calibrate on more pictures like those it will see"
-    claim = _judge(gate.loss(exact, rough, detector.selection), f"{len(held_out)} held-out pictures", way_out, options)
+    claim = _judge(
+        gate.loss(exact, rough, detector.selection), f"{len(held_out)} held-out pictures", way_out, precision
+    )
     if spared:
         rest = f"it spares {len(spared)} of {count} tensors, which rounding would upset"
         claim = claim._replace(text=f"{claim.text}; {rest}")
@@ -102,20 +105,20 @@ def _int8(networks: Networks, detector: Detector, options: Options) -> Lowered:
     return Lowered(quantised, claims=[claim], simulated=_single(quantised))
 
 
-def _judge(loss: float | None, where: str, way_out: str, options: Options) -> Claim:
-    name = options.precision.upper()
+def _judge(loss: float | None, where: str, way_out: str, precision: Precision) -> Claim:
+    name = precision.name.upper()
     if loss is None:
         raise Refused(
             f"{name} cannot be judged: in FP32 the model detects nothing on the {where}. Give --images pictures that "
             "show what it detects."
         )
     finding = f"{name} changes {loss:.1f}% of FP32's detections on {where}"
-    if not loss <= options.max_loss:
+    if not loss <= precision.max_loss:
         raise Refused(
-            f"{finding}, and the limit is {options.max_loss:g}%. No bundle was written. {way_out}; or accept the loss "
-            "with --max-loss."
+            f"{finding}, and the limit is {precision.max_loss:g}%. No bundle was written. {way_out}; or accept the "
+            "loss with --max-loss."
         )
-    return Claim("approximate", f"{finding} (the limit is {options.max_loss:g}%)")
+    return Claim("approximate", f"{finding} (the limit is {precision.max_loss:g}%)")
 
 
 def _single(networks: Networks) -> ir.Model:

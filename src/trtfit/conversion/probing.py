@@ -62,7 +62,7 @@ def try_bundle(folder: Path) -> None:
     for answer in map(Candidates, outputs["boxes"], outputs["scores"]):
         if problem := network.gap(probe, answer, manifest.selection, precision).fault:
             way_out = {} if precision == "fp32" else {"way_out": "Use a higher --precision."}
-            raise Mismatch(f"the finished bundle's {variant.file}", problem, **way_out)
+            raise Mismatch(f"the finished bundle's {variant.file}", None, problem, **way_out)
 
 
 def _clarity(case: Case) -> float:

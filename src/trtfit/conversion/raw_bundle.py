@@ -19,26 +19,27 @@ from ..packing.report import write_report
 from ..rules import sizing
 from ..sources.lifted import Unknown
 from ..verify.pictures import MAX_PICTURES, tried_size
+from .command import Command
 from .memory import check_batch
 from .options import Options
 
 
 def write_raw(folder: Path, source: Unknown, options: Options) -> Manifest:
     _refuse_detector_options(source, options)
-    target = options.target
+    target, batch, size = options.destination.target, options.destination.batch, options.source.hints.size
     note(
         f"No known detector: {source.reason}. Repairing it for {target}, with its own inputs and outputs"
-        + _as_detector(source, options)
+        + _as_detector(source, options.command)
     )
-    _check_memory(source.model, options)
+    _check_memory(source.model, size, batch or Batch(), options.command)
     model, repairs, claims, probe = raw_fitting.fit(
-        source.model, target, options.hints.size, options.batch, options.images, source.confirm
+        source.model, target, size, batch, options.evidence.images, source.confirm
     )
     save(model, folder / MODEL)
     (folder / PROBE).write_bytes(dump_tensor_probe(probe))
     left_to_user = Claim("assumed", "you preprocess its inputs and decode its raw outputs: trtfit knows no head for it")
     manifest = options.manifest("unknown")._replace(
-        variants=(variant_of(model, MODEL, "none", options.batch or Batch(), meanings={}),),
+        variants=(variant_of(model, MODEL, "none", batch or Batch(), meanings={}),),
         repairs=tuple(repairs),
         claims=(*claims, left_to_user),
     )
@@ -57,24 +58,23 @@ def _casts_to_half(model: ir.Model) -> bool:
 
 
 def _refuse_detector_options(source: Unknown, options: Options) -> None:
-    flags = options.detector_flags
+    flags = options.command.detector_flags
     if flags:
-        flag = f"--precision {options.precision}" if flags[0] == "--precision" else flags[0]
+        flag = f"--precision {options.precision.name}" if flags[0] == "--precision" else flags[0]
         raise BadInput(
-            f"{flag} needs a detector that trtfit knows, and {options.model.name} is none: {source.reason}. Leave "
-            f"it out to convert the model with its raw outputs:\n  {options.command(without=flags)}"
-            + _as_detector(source, options)
+            f"{flag} needs a detector that trtfit knows, and {options.source.model.name} is none: {source.reason}. "
+            f"Leave it out to convert the model with its raw outputs:\n  {options.command.changed(without=flags)}"
+            + _as_detector(source, options.command)
         )
 
 
-def _as_detector(source: Unknown, options: Options) -> str:
-    return f"\nTo read it as a detector:{options.head_commands(source.heads)}" if source.heads else ""
+def _as_detector(source: Unknown, command: Command) -> str:
+    return f"\nTo read it as a detector:{command.for_heads(source.heads)}" if source.heads else ""
 
 
-def _check_memory(model: ir.Model, options: Options) -> None:
+def _check_memory(model: ir.Model, size: tuple[int, int] | None, batch: Batch, command: Command) -> None:
     """Only for a large batch, as it costs one more folding."""
-    batch = options.batch or Batch()
     if tried_size(batch) > MAX_PICTURES:
-        shapes = sizing.input_shapes(model, options.hints.size)
+        shapes = sizing.input_shapes(model, size)
         if all(shape[:1] == (1,) for shape in shapes.values()):  # else it has its batch, or can take none
-            check_batch(fold(inlined(model), shapes), batch, options)
+            check_batch(fold(inlined(model), shapes), batch, command)

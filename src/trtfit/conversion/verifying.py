@@ -1,6 +1,7 @@
 """Verifies a bundle's graphs, reading their tensors as the board will."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,85 +10,95 @@ from ..core.bundle.graph_outputs import Tensors, as_emitted, by_role, chosen_by_
 from ..core.bundle.manifest import Manifest, Variant
 from ..core.comparing.tolerances import SAME
 from ..core.errors import Refused
-from ..core.steps.gathering import Chosen, choose
+from ..core.steps.gathering import Chosen, gather
 from ..core.steps.preprocess import prepare
-from ..core.steps.selecting import Candidates
+from ..core.steps.selecting import Candidates, select
 from ..graph.edit import cut
 from ..lower import nms
-from ..verify.detections import Case, Mismatch, match
+from ..sources.lifted import Lifted
+from ..verify import blame
+from ..verify.detections import Case, Choice, Mismatch, Result, match_choice, match_table
 from ..verify.emitted import Emitted
 from ..verify.pictures import tried_size
-from ..verify.rehearsal import Reader, verify_stage
+from ..verify.rehearsal import verify_stage
 from .graphs import Graph
 
 _NUDGE = np.float32(1 + 2**-20)
 
 
-def verify_graphs(graphs: Sequence[Graph], manifest: Manifest, cases: Sequence[Case]) -> list[Chosen]:
+def verify_graphs(graphs: Sequence[Graph], manifest: Manifest, cases: Sequence[Case], lifted: Lifted) -> list[Chosen]:
     """Holds each graph to the original's answers, and returns the first one's detections."""
     results, batches = [], set()
     for graph, variant in zip(graphs, manifest.variants, strict=False):
-        own = manifest._replace(selection=as_emitted(graph.task.selection, graph.form))
-        _verify_choice(graph, variant, own)
+        trial = _Trial(graph, variant, manifest)
+        trial.verify_choice()
         # The network of the runtime's `none` form is a part of every other graph of its batch.
         if graph.consumer or graph.task.batch not in batches:
-            results.append(_verify_answers(graph, variant, own, cases))
+            results.append(trial.verify_answers(cases, lifted))
         batches.add(graph.task.batch)
     return results[0]
 
 
-def _reader(graph: Graph, variant: Variant, manifest: Manifest) -> Reader:
-    selection, (boxes, scores) = manifest.selection, (value.name or "" for value in graph.before_nms)
-    assert selection
+class _Trial:
+    def __init__(self, graph: Graph, variant: Variant, manifest: Manifest) -> None:
+        selection = as_emitted(graph.task.selection, graph.form)
+        self._graph, self._variant, self._manifest = graph, variant, manifest._replace(selection=selection)
+        self._boxes, self._scores = (value.name or "" for value in graph.before_nms)
+        self._rows = None if graph.consumer else nms.picked_rows(graph.model)
+        self._late = [
+            value for value in (*graph.model.graph.outputs, self._rows) if value and value not in graph.before_nms
+        ]
+        clips = any(tensor.role == "detection_rows" for tensor in variant.outputs)  # only those for Frigate
+        self._choice = Choice(selection, nms.candidates(graph.form, graph.task), (0, 0, 1, 1) if clips else None)
 
-    def read(outputs: Tensors, item: int) -> Chosen:
-        if graph.consumer:
-            return consumer_tensors.read(manifest, variant, outputs, item)
-        if graph.form == "none":
-            return choose(outputs[boxes][item], outputs[scores][item], selection)
+    def verify_choice(self) -> None:
+        model, task = self._graph.model, self._graph.task
+        stage = cut(model, self._graph.before_nms, self._late)
+        verify_stage(stage, task, tried_size(task.batch) if self._late else 1, self._choice, self._read)
+
+    def verify_answers(self, cases: Sequence[Case], lifted: Lifted) -> list[Chosen]:
+        """Every place of the batch holds a picture whose answer is known, and unlike its neighbours'."""
+        model, table, batch, spec = (
+            self._graph.model,
+            self._graph.before_nms,
+            self._graph.task.batch,
+            self._manifest.input,
+        )
+        assert spec
+        emitted, size = Emitted(cut(model, list(model.graph.inputs), [*self._late, *table])), tried_size(batch)
+        groups = [range(start, start + size) for start in range(0, len(cases), size)]
+        found: dict[int, Chosen] = {}
+        for group in groups + [range(batch.min)] * batch.dynamic:
+            numbers = [place % len(cases) for place in group]
+            planes = np.stack([prepare(spec, cases[number].picture) for number in numbers])
+            feeds = consumer_tensors.feed(self._variant, planes)
+            outputs = emitted(feeds)
+            for item, number in enumerate(numbers):
+                case, result = cases[number], self._read(outputs, item)
+                given = Candidates(outputs[self._boxes][item], outputs[self._scores][item])
+                try:
+                    match_table(
+                        case, given, partial(blame.before_select, lifted, case.picture, model, table, feeds, item)
+                    )
+                    match_choice(case.name, given, result, self._choice)
+                except Mismatch:
+                    nudged = emitted(consumer_tensors.feed(self._variant, planes * _NUDGE))
+                    _refuse_if_unstable(outputs[self._scores], nudged[self._scores])
+                    raise
+                found[number] = result.found
+        return [found[number] for number in range(len(cases))]
+
+    def _read(self, outputs: Tensors, item: int) -> Result:
+        selection = self._choice.selection
+        if self._graph.consumer:
+            return Result(consumer_tensors.read(self._manifest, self._variant, outputs, item))
+        if self._graph.form == "none":
+            table = outputs[self._boxes][item], outputs[self._scores][item]
+            picks = select(*table, selection)
+            return Result(gather(*table, picks), picks.rows)
         # With the threshold off, so that one which the stage lacks is seen, and not supplied.
-        return chosen_by_graph(by_role(variant, outputs), item, selection._replace(score_threshold=-np.inf))
-
-    return read
-
-
-def _window(variant: Variant) -> tuple[int, ...] | None:
-    """Only the rows for Frigate are clipped in the graph."""
-    return (0, 0, 1, 1) if any(tensor.role == "detection_rows" for tensor in variant.outputs) else None
-
-
-def _verify_choice(graph: Graph, variant: Variant, manifest: Manifest) -> None:
-    assert manifest.selection
-    late = [value for value in graph.model.graph.outputs if value not in graph.before_nms]
-    stage, task = cut(graph.model, graph.before_nms, late), graph.task
-    size, cap = tried_size(task.batch) if late else 1, nms.candidates(graph.form, task)
-    verify_stage(stage, task, size, manifest.selection, cap, _reader(graph, variant, manifest), _window(variant))
-
-
-def _verify_answers(graph: Graph, variant: Variant, manifest: Manifest, cases: Sequence[Case]) -> list[Chosen]:
-    """Every place of the batch holds a picture whose answer is known, and unlike its neighbours'."""
-    model, task, spec, selection = graph.model, graph.task, manifest.input, manifest.selection
-    assert spec and selection
-    boxes, scores = (value.name or "" for value in graph.before_nms)
-    emitted = Emitted(
-        cut(model, list(model.graph.inputs), list(dict.fromkeys([*model.graph.outputs, *graph.before_nms])))
-    )
-    read, size, cap = _reader(graph, variant, manifest), tried_size(task.batch), nms.candidates(graph.form, task)
-    groups = [range(start, start + size) for start in range(0, len(cases), size)]
-    found: dict[int, Chosen] = {}
-    for group in groups + [range(task.batch.min)] * task.batch.dynamic:
-        numbers = [place % len(cases) for place in group]
-        batch = np.stack([prepare(spec, cases[number].picture) for number in numbers])
-        outputs = emitted(consumer_tensors.feed(variant, batch))
-        for item, number in enumerate(numbers):
-            found[number] = read(outputs, item)
-            try:
-                given = Candidates(outputs[boxes][item], outputs[scores][item])
-                match(cases[number], given, found[number], selection, cap, _window(variant))
-            except Mismatch:
-                _refuse_if_unstable(outputs[scores], emitted(consumer_tensors.feed(variant, batch * _NUDGE))[scores])
-                raise
-    return [found[number] for number in range(len(cases))]
+        found = chosen_by_graph(by_role(self._variant, outputs), item, selection._replace(score_threshold=-np.inf))
+        return Result(found, outputs[self._rows.name or ""][item] if self._rows else None)
 
 
 def _refuse_if_unstable(scores: np.ndarray, nudged: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from .. import sources
-from ..core.bundle.manifest import Manifest
+from ..core.bundle import HEAD_FILE, Bundle
 from ..core.errors import BadInput
 from ..core.pictures import read_picture
 from ..core.spec import Detection
@@ -21,9 +21,10 @@ from ..verify.recorded import read_recording
 _AT_ONCE = 25  # an original may need a process of its own for each call
 
 
-def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshold: float) -> Iterator[list[Detection]]:
+def of_original(model: Path, bundle: Bundle, paths: Sequence[Path], threshold: float) -> Iterator[list[Detection]]:
+    manifest = bundle.manifest
     assert manifest.input and manifest.selection and manifest.classes
-    lifted = sources.read(model, _hints(manifest))
+    lifted = sources.read(model, _hints(bundle))
     if not isinstance(lifted, Lifted) or lifted.detector.classes.ids != manifest.classes.ids:
         raise BadInput(f"{model} is not the model of this bundle, which was made from {manifest.source}.")
     selection, size = manifest.selection._replace(score_threshold=threshold), lifted.original.picture_size
@@ -41,10 +42,12 @@ def of_original(model: Path, manifest: Manifest, paths: Sequence[Path], threshol
             yield [each._replace(box=tuple(np.multiply(each.box, ratios).tolist())) for each in found]
 
 
-def _hints(manifest: Manifest) -> Hints:
+def _hints(bundle: Bundle) -> Hints:
     hints: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in manifest.hints.items()
+        name: tuple(value) if isinstance(value, list) else value for name, value in bundle.manifest.hints.items()
     }
+    if HEAD_FILE in bundle.manifest.hashes:  # the user's own may have moved or changed
+        hints["head"] = str(bundle.checked(HEAD_FILE))
     try:
         if not isinstance(hints.get("head", ""), str):
             raise TypeError("head is no name")

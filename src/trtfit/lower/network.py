@@ -5,6 +5,7 @@ import onnx_ir as ir
 from .. import rules
 from ..core.bundle.manifest import FP32_PREFIX, Batch, Repair
 from ..detector import Detector
+from ..detector.head import in_onnx
 from ..graph import nodes
 from ..graph.builder import Builder
 from ..graph.edit import copy, expose, tidy
@@ -15,6 +16,7 @@ from .batch import rebatch
 from .normalisation import normalise
 
 FLOAT = ir.DataType.FLOAT
+DECODE_PREFIX = FP32_PREFIX + "decode/"
 
 
 def batch_axis(batch: Batch) -> int | str:
@@ -36,8 +38,8 @@ def lower_network(
     normalise(Builder(graph, "input/"), picture, graph.inputs[0], spec)
     graph.inputs[0] = picture
 
-    build = Builder(graph, FP32_PREFIX + "decode/")
-    boxes, scores = detector.head.decode(build, list(graph.outputs))
+    build = Builder(graph, DECODE_PREFIX)
+    boxes, scores = in_onnx.decode(detector.head, build, list(graph.outputs))
     outputs = [build.op("Identity", value) if value.uses() else value for value in (boxes, scores)]
     graph.outputs[:] = outputs
     graph.sort()

@@ -1,11 +1,16 @@
 """What a model file does not state: its family's habits, overruled by the user's flags, and told as assumptions."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Annotated
+
+from annotated_types import Interval
 
 from ..core.spec import InputSpec, Selection, Triple
+from ..detector.head.description import Coordinate, Positive
 from .hints import Hints
 
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+_Share = Annotated[float, Interval(ge=0, lt=1)]
 _FITS = {
     "stretch": "stretched",
     "letterbox": "scaled to fit, centred and padded",
@@ -15,18 +20,19 @@ _FITS = {
 
 @dataclass(frozen=True)
 class Conventions:
-    """How a family's own code prepares pictures and chooses detections."""
+    """How a family's own code prepares pictures and chooses detections. It is also a part of a head file."""
 
     channels: str = "rgb"
-    mean: Triple = (0.0, 0.0, 0.0)  # network value = (pixel - mean) / std, in the order of `channels`
-    std: Triple = (255.0, 255.0, 255.0)
+    # A network value is (pixel - mean) / std, in the order of `channels`.
+    mean: tuple[Coordinate, Coordinate, Coordinate] = (0.0, 0.0, 0.0)
+    std: tuple[Positive, Positive, Positive] = (255.0, 255.0, 255.0)
     fit: str = "stretch"
-    fill: float = 114.0
+    fill: Annotated[float, Interval(ge=0, le=255)] = 114.0
     antialias: bool = False
     truncate: bool = False
-    score_threshold: float = 0.25
-    iou_threshold: float | None = 0.45
-    max_detections: int = 300
+    score_threshold: _Share = 0.25
+    iou_threshold: _Share | None = 0.45
+    max_detections: Annotated[int, Interval(ge=1, le=10000)] = 300
     best_class_only: bool = False
     class_agnostic: bool = False
 

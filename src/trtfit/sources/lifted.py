@@ -9,8 +9,10 @@ import onnx_ir as ir
 from ..core.bundle.manifest import Claim
 from ..core.errors import BadInput
 from ..core.steps.gathering import Chosen
-from ..detector import Detector, Original
+from ..detector import Detector
+from ..detector.original import Original
 from .conventions import Conventions
+from .head_file import HeadFile
 
 LOWEST_SCORE = 0.01  # of a rehearsal's objects; above that of the anchors which hold none
 
@@ -36,6 +38,7 @@ class Lifted:
     conventions: Conventions | None = None  # where the file does not state them
     head: str | None = None  # how its outputs were read, in words, where the file does not state that either
     other_heads: tuple[str, ...] = ()  # those that the graph does not contradict
+    head_file: HeadFile | None = None  # where one describes the head
 
 
 @dataclass(frozen=True)

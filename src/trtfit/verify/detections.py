@@ -1,7 +1,8 @@
 """Holds an emitted detector to the original's answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from ..core.comparing.matching import judge, sure_above
 from ..core.comparing.tolerances import COPIED, SAME
 from ..core.errors import Refused
 from ..core.spec import Selection
-from ..core.steps.gathering import Chosen, choose
+from ..core.steps.gathering import Chosen
 from ..core.steps.preprocess import window
 from ..core.steps.selecting import Candidates
-from ..detector import Answer
+from ..detector.original import Answer
+from ..detector.steps import Flow, meaning_of
 from ..sources.lifted import Lifted
+from . import blame
 
 _REPORT = (
     "If the model was edited after its export, convert the unedited one; otherwise this is a fault in trtfit, and "
@@ -27,8 +30,9 @@ _EXACT_FORM = (
 
 
 class Mismatch(Refused):
-    def __init__(self, place: str, difference: str, way_out: str = _REPORT) -> None:
-        super().__init__(f"verification failed on {place}: {difference}. No bundle was written. {way_out}")
+    def __init__(self, place: str, step: str | None, difference: str, way_out: str = _REPORT) -> None:
+        where = f"{place}, at the {step} step" if step else place
+        super().__init__(f"verification failed on {where}: {difference}. No bundle was written. {way_out}")
 
 
 @dataclass(frozen=True)
@@ -41,22 +45,35 @@ class Case:
     expected: Chosen
 
 
+class Choice(NamedTuple):
+    """What a graph's Select and Gather steps are to do."""
+
+    selection: Selection
+    cap: int | None = None  # they need only consider this many candidates
+    window: Sequence[float] | None = None  # they may clip boxes to this
+
+
+class Result(NamedTuple):
+    """What they did for one picture."""
+
+    found: Chosen
+    rows: np.ndarray | None = None  # which Select picked, where it tells
+
+
 def ask_original(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: Selection) -> list[Case]:
     own = lifted.detector.selection
     # A higher threshold only drops the weakest; after any other change the original's own NMS is no guide.
     comparable = selection.score_threshold >= own.score_threshold and selection[1:] == own[1:]
-    answers = lifted.original.answer(list(pictures.values()))
-    return [
-        Case(
-            name,
-            picture,
-            answer,
-            above(answer.chosen, selection.score_threshold)
-            if answer.chosen is not None and comparable
-            else choose(answer.boxes, answer.scores, selection),
-        )
-        for (name, picture), answer in zip(pictures.items(), answers, strict=True)
-    ]
+    choose = meaning_of(lifted.detector.selecting(selection).choosing)
+    cases = []
+    for (name, picture), answer in zip(pictures.items(), lifted.original.answer(list(pictures.values())), strict=True):
+        if answer.chosen is not None and comparable:
+            expected: Chosen | None = above(answer.chosen, selection.score_threshold)
+        else:
+            expected = choose(Flow(table=Candidates(answer.boxes, answer.scores))).detections
+        assert expected
+        cases.append(Case(name, picture, answer, expected))
+    return cases
 
 
 def verify_selection(lifted: Lifted, cases: Sequence[Case], selection: Selection) -> None:
@@ -65,19 +82,23 @@ def verify_selection(lifted: Lifted, cases: Sequence[Case], selection: Selection
         shown = window(lifted.detector.input, case.picture.shape[1], case.picture.shape[0])
         difference = judge(Candidates(*case.answer[:2]), case.expected, selection, SAME, shown)
         if difference is not None:
-            raise Mismatch(case.name, f"among the original's own detections, {difference}")
+            raise Mismatch(case.name, blame.SELECT, f"among the original's own detections, {difference}")
 
 
-def match(
-    case: Case, given: Candidates, found: Chosen, selection: Selection, cap: int | None, clipped: Sequence[float] | None
-) -> None:
-    """Raises `Mismatch` unless the boxes and scores are the original's, and `found` is a right choice from them."""
+def match_table(case: Case, given: Candidates, step_at_fault: Callable[[], str]) -> None:
+    """Raises `Mismatch` unless the boxes and scores are the original's."""
     difference = row_by_row.before_nms((case.answer.boxes, case.answer.scores), given, SAME)
     if difference is not None:
-        raise Mismatch(case.name, difference)
-    difference = judge(given, found, selection, COPIED, clipped, sure_above(given.scores, selection, cap))
+        raise Mismatch(case.name, step_at_fault(), difference)
+
+
+def match_choice(place: str, given: Candidates, result: Result, choice: Choice, made_up: bool = False) -> None:
+    """Raises `Mismatch` unless the result is a right choice from those boxes and scores."""
+    floor = sure_above(given.scores, choice.selection, choice.cap)
+    difference = judge(given, result.found, choice.selection, COPIED, choice.window, floor)
     if difference is not None:
-        raise Mismatch(case.name, difference, _EXACT_FORM if cap else _REPORT)
+        way_out = _EXACT_FORM if choice.cap and not made_up else _REPORT
+        raise Mismatch(place, blame.after_decode(given, *result), difference, way_out)
 
 
 def above(chosen: Chosen, threshold: float) -> Chosen:

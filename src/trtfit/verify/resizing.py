@@ -14,6 +14,7 @@ from ..core.steps.gathering import Chosen, to_detections
 from ..core.steps.preprocess import prepare, window
 from ..graph.builder import Builder, integers
 from ..graph.evaluate import Session
+from . import blame
 from .detections import Mismatch
 
 # Primes, so that no new pixel falls exactly between two old ones; larger and smaller than most inputs, wide and tall.
@@ -27,7 +28,7 @@ def verify_resizing(spec: InputSpec, classes: Classes) -> None:
         picture = random.integers(0, 256, (height, width, 3), np.uint8)
         difference = _forth(spec, picture) or _back(spec, classes, width, height)
         if difference is not None:
-            raise Mismatch(f"a made-up picture of {width}x{height}", difference)
+            raise Mismatch(f"a made-up picture of {width}x{height}", blame.INPUT, difference)
 
 
 def _layout(spec: InputSpec, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

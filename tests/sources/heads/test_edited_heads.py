@@ -17,7 +17,7 @@ import trtfit
 from trtfit import BadInput, Refused, sources
 from trtfit.core.bundle import open_bundle
 from trtfit.graph.builder import integers
-from trtfit.sources.heads import FAMILIES
+from trtfit.sources.heads.families import FAMILIES
 from trtfit.sources.hints import Hints
 from trtfit.sources.lifted import Unknown
 
@@ -77,7 +77,7 @@ def test_a_model_that_gives_one_label_a_box_keeps_to_that():
 
 
 def test_boxes_that_the_model_clips_are_still_known_for_corners():
-    assert lift(v5(clipped)).detector.head.describe()["box_coding"] == "corners"
+    assert lift(v5(clipped)).detector.head.description.boxes.coding == "corners"
 
 
 @pytest.mark.parametrize("order", [np.roll(np.arange(126), 6), np.arange(126)[::-1]], ids=["coarse first", "reversed"])
@@ -208,7 +208,7 @@ def test_a_second_input_is_taken_for_the_pictures_size_only_if_it_scales_the_box
     graph.outputs[1] = build.op(operator, graph.outputs[1], factors)
     graph.outputs[1].type = ir.TensorType(ir.DataType.FLOAT)
     with contextlib.nullcontext() if operator == "Mul" else pytest.raises(BadInput, match="scale the boxes"):
-        assert lift(export, head="rt-detr").detector.head.extent == (1, 1)
+        assert lift(export, head="rt-detr").detector.head.description.boxes.units == "fractions"
 
 
 def test_the_real_d_fine_gives_its_frameworks_boxes(shared, tmp_path):

@@ -15,7 +15,7 @@ from trtfit import BadInput, sources
 from trtfit.core.bundle import open_bundle
 from trtfit.core.bundle.manifest import FP32_PREFIX
 from trtfit.core.comparing.tolerances import Tolerance
-from trtfit.sources.heads import FAMILIES
+from trtfit.sources.heads.families import FAMILIES
 from trtfit.sources.hints import Hints
 from trtfit.sources.lifted import Unknown
 
@@ -164,7 +164,7 @@ def test_a_head_against_the_evidence_is_refused(export, allowed):
 @pytest.mark.parametrize(
     ("hints", "message"),
     [
-        ({"head": "yolov99"}, "unknown head 'yolov99'. Choose one of: yolov3"),
+        ({"head": "yolov99"}, "unknown head 'yolov99'. Choose one of: .*yolov3"),
         ({"head": "ssd"}, "--head ssd expects boxes.* could be read as .*yolov8"),
         ({"size": (128, 128)}, "exported for 96x64"),
     ],

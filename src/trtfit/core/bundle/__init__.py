@@ -14,6 +14,7 @@ from .manifest_limits import first_fault
 MANIFEST = "manifest.json"
 MODEL = "model.onnx"
 PROBE = "probe.npz"
+HEAD_FILE = "head.json"  # where a file described the head
 ENGINES = "engines"  # the folder for all that `build` adds
 MAX_MANIFEST_BYTES = 16 << 20
 

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-import numpy as np
-import onnx_ir as ir
-
-from ...graph.builder import Builder
-from ..anchor_table import split_maps
+from ...detector.head.description import Boxes, Head, Level, Objectness, Priors, Scores
 from .cfg import Section
 
 
@@ -55,43 +51,14 @@ def read_scale(section: Section, shape: tuple[int, ...], width: int, height: int
     return scale
 
 
-@dataclass(frozen=True)
-class DarknetHead:
-    scales: tuple[Scale, ...]
-
-    @property
-    def classes(self) -> int:
-        return self.scales[0].classes
-
-    def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        coding, rows = self.scales[0].coding, [scale.rows * scale.columns * len(scale.anchors) for scale in self.scales]
-        places, sizes, objectness, classes = split_maps(build, raw, rows, self.classes)
-        if coding == "new_coords":
-            sizes = build.op("Mul", sizes, sizes)
-        else:
-            places, objectness = build.op("Sigmoid", places), build.op("Sigmoid", objectness)
-            sizes = build.op("Exp", sizes)
-            classes = build.op("Softmax", classes, axis=2) if coding == "region" else build.op("Sigmoid", classes)
-        spans, starts, anchors = (
-            np.concatenate(parts)[None].astype(np.float32) for parts in zip(*map(_constants, self.scales), strict=True)
-        )
-        centres = build.op("Add", build.op("Mul", places, spans), starts)
-        return build.corners(centres, build.op("Mul", sizes, anchors)), build.op("Mul", classes, objectness)
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": "darknet",
-            "coding": self.scales[0].coding,
-            "grids": [f"{scale.columns}x{scale.rows}" for scale in self.scales],
-            "anchors_per_cell": [len(scale.anchors) for scale in self.scales],
-            "scale_x_y": [scale.reach for scale in self.scales],
-        }
-
-
-def _constants(scale: Scale) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each box [n, 2]: how wide its centre's range is, where that starts, and what multiplies its size."""
-    row, column, anchor = np.indices((scale.rows, scale.columns, len(scale.anchors))).reshape(3, -1)
-    cell = np.array([1 / scale.columns, 1 / scale.rows])
-    starts = (np.stack([column, row], axis=1) - (scale.reach - 1) / 2) * cell
-    anchors = np.array(scale.anchors)[anchor] * (4 if scale.coding == "new_coords" else 1)
-    return np.broadcast_to(scale.reach * cell, starts.shape), starts, anchors
+def describe(scales: Sequence[Scale]) -> Head:
+    """The trunk gives each detection layer's input, in order."""
+    coding, maps = scales[0].coding, tuple(range(len(scales)))
+    squash: Literal["none", "sigmoid"] = "none" if coding == "new_coords" else "sigmoid"
+    levels = (Level(cells=(each.columns, each.rows), anchors=each.anchors, centre_range=each.reach) for each in scales)
+    return Head(
+        Boxes(maps, "maps", coding="cells", centre=squash, size="square" if coding == "new_coords" else "exp"),
+        Scores(maps, "maps", 5, activation="softmax" if coding == "region" else squash),
+        Objectness(maps, "maps", 4, squash),
+        Priors(tuple(levels), units="fractions"),
+    )

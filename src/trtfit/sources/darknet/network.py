@@ -16,7 +16,7 @@ from ...graph.fold import fold
 from . import keys
 from .activations import ACTIVATIONS
 from .cfg import Cfg, Section
-from .head import DarknetHead, Scale, read_scale
+from .head import Scale, read_scale
 from .weights import Kernel, WeightsFile
 
 OPSET = 11
@@ -43,7 +43,7 @@ class Network:
         self.kernels: list[Kernel] = []
         self.weight_count = 0
         self._file: WeightsFile
-        self._scales: list[Scale] = []
+        self.scales: list[Scale] = []
         self._layers: list[ir.Value | None] = []  # None for a detection layer
         picture = ir.val("picture", ir.DataType.FLOAT, [1, 3, self.height, self.width])
         self._graph = ir.Graph([picture], [], nodes=[], opset_imports={"": OPSET}, name="darknet")
@@ -55,9 +55,8 @@ class Network:
             )
         for section in cfg.layers:
             self._add(section)
-        if not self._scales:
+        if not self.scales:
             raise Refused(f"{cfg.net.path} has no [yolo] or [region] section, so it is no detector, or is cut off.")
-        self.head = DarknetHead(tuple(self._scales))
 
     def trunk(self, file: WeightsFile) -> ir.Model:
         self._file = file
@@ -221,7 +220,7 @@ class Network:
 
     def _detect(self, section: Section) -> None:
         source = self._previous(section)
-        self._scales.append(read_scale(section, _shape(source), self.width, self.height, self._scales))
+        self.scales.append(read_scale(section, _shape(source), self.width, self.height, self.scales))
         self._graph.outputs.append(source)
 
     def _previous(self, section: Section) -> ir.Value:

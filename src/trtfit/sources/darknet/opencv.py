@@ -4,7 +4,7 @@ import ctypes
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ import numpy as np
 from ...core.errors import Refused
 from ...core.spec import InputSpec
 from ...core.steps.preprocess import normalise, prepare
-from ...detector import Answer
-from ..arithmetic import corners
-from . import plain
+from ...detector.head.in_numpy import corners, sigmoid, softmax
+from ...detector.original import Answer
 from .cfg import Section
 from .network import LUMA, Network
 from .weights import EPSILON, WeightsFile
@@ -60,6 +59,13 @@ class OpenCvOriginal:
         self._network, self._file, self._spec = network, file, spec
 
     def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
+        return self._on_each(pictures, self._answer)
+
+    def network_outputs(self, picture: np.ndarray) -> list[np.ndarray]:
+        (maps,) = self._on_each([picture], lambda net: net.forward(_before_regions(net)))
+        return [cells.transpose(0, 3, 1, 2) for cells in maps]
+
+    def _on_each(self, pictures: Sequence[np.ndarray], ask: Callable[[Any], Any]) -> list[Any]:
         import cv2
 
         _return_free_memory()
@@ -67,25 +73,25 @@ class OpenCvOriginal:
             with tempfile.TemporaryDirectory(prefix="trtfit-") as folder:
                 net = cv2.dnn.readNetFromDarknet(*map(str, self._write_copies(Path(folder))))
             net.enableWinograd(False)  # takes several times the weights' memory, and rounds more
-            answers = [self._answer(net, picture) for picture in pictures]
+            answers = []
+            for picture in pictures:
+                planes = normalise(self._spec, prepare(self._spec, picture))
+                net.setInput((np.tensordot(LUMA, planes, 1)[None] if self._network.channels == 1 else planes)[None])
+                answers.append(ask(net))
         except cv2.error as error:
             raise Refused(f"OpenCV, which checks the conversion, cannot run this model: {error.err}") from None
         del net
         _return_free_memory()
         return answers
 
-    def _answer(self, net: Any, picture: np.ndarray) -> Answer:
-        planes = normalise(self._spec, prepare(self._spec, picture))
-        net.setInput((np.tensordot(LUMA, planes, 1)[None] if self._network.channels == 1 else planes)[None])
-        names = [name for name in net.getLayerNames() if net.getLayer(name).type == "Region"]
-        head = self._network.head
-        if head.scales[0].coding != "region":
-            table = np.concatenate(net.forward(names))
+    def _answer(self, net: Any) -> Answer:
+        if self._network.scales[0].coding != "region":
+            table = np.concatenate(net.forward(_regions(net)))
             return Answer(corners(table[:, :4]), table[:, 5:])
         # Its [region] layer always suppresses, by zeroing scores. Those come from the layer before it.
-        before = net.getLayerNames()[net.getLayerId(names[0]) - 2]
-        table, cells = net.forward([names[0], before])
-        scores = plain.decode(head, [cells.transpose(0, 3, 1, 2)]).scores
+        table, cells = net.forward([_regions(net)[0], _before_regions(net)[0]])
+        logits = cells.reshape(table.shape)
+        scores = softmax(logits[:, 5:]) * sigmoid(logits[:, 4:5])
         return Answer(corners(table[:, :4]), np.where(table[:, 5:] > 0, table[:, 5:], scores))
 
     def _write_copies(self, folder: Path) -> tuple[Path, Path]:
@@ -106,6 +112,15 @@ class OpenCvOriginal:
                     file.seek(self._file.header_bytes + 4 * start)
                     file.write((self._file.read(start, filters) + np.float32(EPSILON - _ITS_EPSILON)).tobytes())
         return cfg, weights
+
+
+def _regions(net: Any) -> list[str]:
+    return [name for name in net.getLayerNames() if net.getLayer(name).type == "Region"]
+
+
+def _before_regions(net: Any) -> list[str]:
+    """Each gives a detection layer's input, with its channels last. Layers are numbered from 1."""
+    return [net.getLayerNames()[net.getLayerId(name) - 2] for name in _regions(net)]
 
 
 def _return_free_memory() -> None:

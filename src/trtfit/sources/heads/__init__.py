@@ -1,51 +1,66 @@
-"""Lifts ONNX detectors that end in boxes and scores: the YOLO family, plain SSDs and DETRs."""
+"""Lifts ONNX detectors that end in boxes and scores, or in numbers that a head file makes those of."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 
-from ...core.bundle.manifest import FP32_PREFIX, Claim
+from ...core.bundle.manifest import Claim
 from ...core.errors import BadInput
-from ...detector import MAX_SIDE, Detector
-from ...graph.edit import cut, static_shape
-from ...graph.evaluate import CannotRun, Session
-from .. import labels
+from ...detector import MAX_SIDE
+from ...graph.edit import static_shape
+from ...graph.evaluate import CannotRun
+from ..head_file import HeadFile, read_head_file
 from ..hints import Hints
 from ..lifted import Lifted, Unknown
-from . import anchor_maps, evidence, pixels
-from .choice import FAMILIES, NoReading, Reading, choose, describe
-from .original import OnnxOriginal
+from . import described, recognised
+from .choice import NoReading
+from .families import FAMILIES, HEAD_FILES
 from .picture import PictureInput, at_metadata_size, find_picture, metadata_size
 
 RAW = "none"
-NAMES = (*(family.name for family in FAMILIES), RAW)
+NAMES = (*(family.name for family in FAMILIES), *HEAD_FILES, RAW)
 
 _USUAL_SIZE = (640, 640)
 _ALIASES = {"yolov6": "yolov5", "yolov7": "yolov5", "yolov9": "yolov8", "yolo11": "yolov8", "yolo26": "yolov10"}
 
 
 def lift(model: ir.Model, hints: Hints) -> Lifted | Unknown:
-    name = _head_name(hints.head)
-    outcome = f"--head {RAW} was given" if name == RAW else _lift(model, hints, name)
+    asked = None if hints.head is None else find_head(hints.head)
+    outcome = f"--head {RAW} was given" if asked == RAW else _lift(model, hints, asked)
     if isinstance(outcome, Lifted):
         return outcome
     reason, heads = (outcome, ()) if isinstance(outcome, str) else outcome
-    if name not in (None, RAW):
-        raise BadInput(f"the model cannot be read as --head {name}: {reason}.")
+    if asked not in (None, RAW):
+        raise BadInput(
+            f"the model cannot be read as --head {asked if isinstance(asked, str) else hints.head}: {reason}."
+        )
     return Unknown(model if hints.size else at_metadata_size(model), reason, heads)
 
 
-def _head_name(given: str | None) -> str | None:
-    if given is None:
-        return None
-    name = _ALIASES.get(given.strip().lower(), given.strip().lower())
+def find_head(given: str) -> str | HeadFile:
+    """What `--head` means: a family's name, "none", or a description."""
+    if path := head_path(given):
+        return read_head_file(path)
+    name = canonical_name(given)
     if name not in NAMES:
-        raise BadInput(f"unknown head {given!r}. Choose one of: {', '.join(NAMES)}.")
-    return name
+        raise BadInput(f"unknown head {given!r}. Choose one of: {', '.join(NAMES)}; or give the path of a head file.")
+    return read_head_file(HEAD_FILES[name]) if name in HEAD_FILES else name
 
 
-def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | NoReading | str:
+def canonical_name(given: str) -> str:
+    return _ALIASES.get(given.strip().lower(), given.strip().lower())
+
+
+def head_path(given: str) -> Path | None:
+    """The user's own file, unless a built-in head is meant."""
+    if canonical_name(given) in NAMES:
+        return None
+    return Path(given) if "." in given or os.sep in given or os.path.isfile(given) else None
+
+
+def _lift(model: ir.Model, hints: Hints, asked: str | HeadFile | None) -> Lifted | NoReading | str:
     if any(node.op_type == "NonMaxSuppression" or "NMS" in node.op_type for node in model.graph.all_nodes()):
         return (
             "it holds an NMS of its own. If it is a YOLO, export it without, and trtfit adds one that suits the target"
@@ -58,29 +73,33 @@ def _lift(model: ir.Model, hints: Hints, name: str | None) -> Lifted | NoReading
         return f"its pictures have a side of over {MAX_SIDE} pixels"
     fixed = picture.fixed(*size)
     if not _is_static(fixed):
-        usual = _size(picture, _USUAL_SIZE)
-        if usual != size and _is_static(picture.fixed(*usual)):
-            raise BadInput(
-                f"the model's layers do not fit together at {size[0]}x{size[1]}. Give multiples of 32 in --size."
-            )
-        if picture.batch > 1:
-            return f"it is written for batches of {picture.batch}. Export it with a batch of 1, or a dynamic one"
-        return "some of its shapes cannot be worked out beforehand"
+        return _why_not_static(picture, size)
     try:
-        chosen = choose(fixed, evidence.gather(fixed, size), name)
+        if isinstance(asked, HeadFile):
+            lifted: Lifted | NoReading = described.lift(model, picture, fixed, size, asked, hints)
+        else:
+            lifted = recognised.lift(model, picture, fixed, size, asked, hints)
     except CannotRun:
         return "ONNX Runtime cannot run its last layers"
-    if isinstance(chosen, NoReading):
-        return chosen
-    reading, rivals = chosen
-    if picture.size_input is not None and not _only_scales_boxes(picture, reading):
-        return f"its input {picture.size_input.name!r} does something else than scale the boxes to the picture's size"
+    if not isinstance(lifted, Lifted):
+        return lifted
     if hints.size not in (None, size):
         raise BadInput(
             f"the model was exported for {size[0]}x{size[1]} and takes no other size. Leave --size out, or export it "
             "again at that size or with dynamic axes."
         )
-    return replace(_lifted(model, picture, reading, hints), other_heads=rivals)
+    return replace(lifted, claims=(*lifted.claims, *_input_claims(picture)))
+
+
+def _why_not_static(picture: PictureInput, size: tuple[int, int]) -> str:
+    usual = _size(picture, _USUAL_SIZE)
+    if usual != size and _is_static(picture.fixed(*usual)):
+        raise BadInput(
+            f"the model's layers do not fit together at {size[0]}x{size[1]}. Give multiples of 32 in --size."
+        )
+    if picture.batch > 1:
+        return f"it is written for batches of {picture.batch}. Export it with a batch of 1, or a dynamic one"
+    return "some of its shapes cannot be worked out beforehand"
 
 
 def _size(picture: PictureInput, wanted: tuple[int, int] | None) -> tuple[int, int]:
@@ -93,46 +112,8 @@ def _size(picture: PictureInput, wanted: tuple[int, int] | None) -> tuple[int, i
     return picture.width or wanted[0], picture.height or wanted[1]
 
 
-def _lifted(model: ir.Model, picture: PictureInput, reading: Reading, hints: Hints) -> Lifted:
-    family, head, found = reading
-    for node in found.tail.nodes:  # FP16 counts whole pixels only up to 2048, and INT8 would flatten the scores
-        node.name = FP32_PREFIX + (node.name or node.outputs[0].name or "")
-    shorter = anchor_maps.rewritten(found, head)
-    decoding, order = (shorter, shorter.order) if shorter else (head, slice(None))
-    trunk = cut(found.model, list(found.model.graph.inputs), decoding.tensors)
-    stated, ranking = pixels.as_stated(family.conventions, picture, trunk, hints), found.ranking
-    if ranking is not None:
-        stated = replace(stated, max_detections=ranking.listed.boxes.rows, best_class_only=ranking.best_class_only)
-    if found.best_class is not None:
-        stated = replace(stated, best_class_only=True)
-    if picture.size_input is not None:  # the exports of RT-DETR's and D-FINE's own authors, who resize with Pillow
-        stated = replace(stated, antialias=True)
-    conventions = stated.overruled(hints)
-    spec, classes = conventions.input(*found.size), labels.of_model(head.class_ids, model.metadata_props)
-    own_list = ranking if conventions.best_class_only == stated.best_class_only else None
-    detector = Detector(family.title, spec, trunk, decoding, conventions.selection(), classes)
-    original = OnnxOriginal(picture, spec, head, own_list, found.best_class, order)
-    grounds = "going by what its last layers compute" if reading.shown else "as --head says"
-    meaning = f"the outputs are a {family.title}'s, {grounds}: {describe(reading)} (--head)"
-    return Lifted(detector, original, tuple(_claims(picture, reading)), model, conventions=conventions, head=meaning)
-
-
-def _only_scales_boxes(picture: PictureInput, reading: Reading) -> bool:
-    """A size of 1 by 1 should give boxes in fractions, whichever side comes first. Then 2 by 2 doubles them."""
-    assert picture.size_input is not None
-    width, height = reading.found.size
-    feeds = picture.feeds(np.random.default_rng(0).random((3, height, width), np.float32))
-    name, session = picture.size_input.name or "", Session(picture.model)
-    pairs = zip(session(feeds), session({**feeds, name: 2 * feeds[name]}), strict=True)
-    changed = [(once, twice) for once, twice in pairs if not np.array_equal(once, twice)]
-    doubled = all((np.isclose(twice, 2 * once) | (twice == once)).all() for once, twice in changed)
-    return bool(changed) and doubled and reading.head.extent == (1, 1)
-
-
-def _claims(picture: PictureInput, reading: Reading) -> list[Claim]:
+def _input_claims(picture: PictureInput) -> list[Claim]:
     claims = []
-    if reading.left_out:
-        claims.append(Claim("approximate", f"the model also gives {reading.left_out}, which the bundle leaves out"))
     if picture.was_half:
         claims.append(Claim("assumed", "the model is stored in FP16; it is converted and compared in FP32"))
     masks = [value for value in picture.others if value is not picture.size_input]

@@ -1,4 +1,4 @@
-"""YOLOv5's and v7's decoding, written anew from their last convolutions.
+"""YOLOv5's and v7's head, described from their last convolutions on.
 
 Their exports copy the whole table of boxes and classes several times over. Listed cell by cell, not anchor by anchor,
 it takes one transposition.
@@ -6,47 +6,41 @@ it takes one transposition.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
-from ...detector import decoder
-from ...graph.builder import Builder
+from ...core.comparing.tolerances import REFITTED
+from ...core.steps.selecting import Candidates
+from ...detector.head import in_numpy
+from ...detector.head.binding import bind
+from ...detector.head.description import Boxes, Head, Level, Objectness, Priors, Scores
 from ...graph.edit import static_shape
-from ..anchor_table import split_maps
+from .cells import grid_of
 from .evidence import Evidence
-from .table_head import TableHead
+from .table import Table
+from .tail import Values
 
-_SATURATING = 40.0  # its sigmoid is 1, and that of its negative 0
-_ROUNDING = 1e-5
+_SATURATING = 40.0  # its sigmoid is 1
 
 
-@dataclass(frozen=True)
-class AnchorMapHead:
-    """The constants are [1, N, 2], in fractions of the input."""
-
-    table: TableHead  # what the export makes of the maps
+class Refitted(NamedTuple):
+    head: Head
     tensors: list[ir.Value]  # each [1, anchors * (5 + classes), rows, columns], in the table's order
     order: np.ndarray  # [N]: each box's row in the table
-    starts: np.ndarray  # a centre is start + span * sigmoid
-    spans: np.ndarray
-    largest: np.ndarray  # a size is largest * sigmoid**2
-
-    def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        rows = [math.prod(_layout(value, 5 + len(self.table.class_ids))) for value in self.tensors]
-        parts = split_maps(build, raw, rows, len(self.table.class_ids))
-        places, roots, objectness, classes = (build.op("Sigmoid", part) for part in parts)
-        centres = build.op("Add", build.op("Mul", places, self.spans), self.starts)
-        sizes = build.op("Mul", build.op("Mul", roots, roots), self.largest)
-        return build.corners(centres, sizes), build.op("Mul", classes, objectness)
-
-    def describe(self) -> dict[str, Any]:
-        return self.table.describe()
 
 
-def rewritten(found: Evidence, table: TableHead) -> AnchorMapHead | None:
+def describe(outputs: tuple[str | int, ...], levels: Sequence[Level]) -> Head:
+    return Head(
+        Boxes(outputs, "maps", coding="cells", centre="sigmoid", size="sigmoid_square"),
+        Scores(outputs, "maps", 5, activation="sigmoid"),
+        Objectness(outputs, "maps", 4, "sigmoid"),
+        Priors(tuple(levels)),
+    )
+
+
+def rewritten(found: Evidence, table: Table) -> Refitted | None:
     """None unless it computes what the export's own decoding does."""
     maps, width = found.tail.inputs, 5 + len(table.class_ids)
     rows = [math.prod(_layout(value, width)) for value in maps]
@@ -54,14 +48,18 @@ def rewritten(found: Evidence, table: TableHead) -> AnchorMapHead | None:
         return None
     first_rows = [found.tail.moved(table.boxes, run).argmax() for run in found.tail.one_at_a_time]
     ordered = [maps[index] for index in np.argsort(first_rows)]
-    order = _cell_by_cell([_layout(value, width) for value in ordered])
+    layouts = [_layout(value, width) for value in ordered]
+    order = _cell_by_cell(layouts)
     assert found.grid
-    (starts, _), (ends, largest) = (
-        [part[None, order].astype(np.float32) for part in found.grid.centres_and_sizes(found.boxes_at(at), found.size)]
-        for at in (-_SATURATING, _SATURATING)
-    )
-    head = AnchorMapHead(table, ordered, order, starts, ends - starts, largest)
-    return head if _agrees(head, found) else None
+    largest = found.grid.centres_and_sizes(found.boxes_at(_SATURATING), found.size)[1][order] * found.size
+    levels, first = [], 0
+    for value, (anchors, cells) in zip(ordered, layouts, strict=True):
+        sizes = tuple((float(f"{w / 4:.7g}"), float(f"{h / 4:.7g}")) for w, h in largest[first : first + anchors])
+        columns, lines = grid_of(value)
+        levels.append(Level(cells=(columns, lines), anchors=sizes, centre_range=2))
+        first += anchors * cells
+    refitted = Refitted(describe(tuple(value.name or "" for value in ordered), levels), ordered, order)
+    return refitted if _agrees(refitted, table, found) else None
 
 
 def _layout(value: ir.Value, width: int) -> tuple[int, int]:
@@ -79,9 +77,11 @@ def _cell_by_cell(layouts: Sequence[tuple[int, int]]) -> np.ndarray:
     return np.array(order)
 
 
-def _agrees(head: AnchorMapHead, found: Evidence) -> bool:
-    noise = found.tail.noise(found.tail.inputs)
-    boxes, scores = decoder(head, head.tensors)([noise[value] for value in head.tensors])
-    theirs = head.table.compute({value.name or "": data for value, data in found.tail.wild.items()})
-    pairs = (boxes, theirs.boxes), (scores, theirs.scores)
-    return all(np.allclose(new[0], old[head.order], _ROUNDING, _ROUNDING) for new, old in pairs)
+def _agrees(refitted: Refitted, table: Table, found: Evidence) -> bool:
+    def decoded(head: Head, tensors: Sequence[ir.Value], data: Values) -> Candidates:
+        shapes = {value.name or "": data[value].shape for value in tensors}
+        return in_numpy.decode(bind(head, shapes, found.size), [data[value] for value in tensors])
+
+    ours = decoded(refitted.head, refitted.tensors, found.tail.noise(found.tail.inputs))
+    theirs = decoded(table.describe(), table.tensors, found.tail.wild)
+    return all(np.allclose(new, old[refitted.order], REFITTED, REFITTED) for new, old in zip(ours, theirs, strict=True))

@@ -10,26 +10,19 @@ from ...graph.edit import static_shape
 from .. import labels
 from ..lifted import Undecided
 from .columns import tables
-from .detr import DEFORMABLE_DETR, DETR, RT_DETR
 from .evidence import Evidence
+from .families import FAMILIES
 from .family import Family, objectness_of
 from .scoring import Objectness, Scoring
-from .ssd import SSD
-from .table_head import TableHead
-from .yolov3 import YOLOV3
-from .yolov4 import YOLOV4
-from .yolov5 import YOLOV5
-from .yolov8 import YOLOV8
-from .yolov10 import YOLOV10
-from .yolox import YOLOX
+from .table import Table
 
-FAMILIES = (YOLOV3, YOLOV4, YOLOV5, YOLOV8, YOLOV10, YOLOX, SSD, DETR, RT_DETR, DEFORMABLE_DETR)
+_DESCRIBE = "describe its head with --head FILE (see `trtfit heads`)"
 _OTHER_TASKS = {"segment": "masks", "pose": "keypoints", "obb": "angles"}  # as Ultralytics' metadata names them
 
 
 class Reading(NamedTuple):
     family: Family
-    head: TableHead
+    head: Table
     found: Evidence
 
     @property
@@ -138,8 +131,7 @@ def describe(reading: Reading) -> str:
     cells = "queries" if found.cells is None else "several boxes a cell" if found.anchored else "one box a cell"
     objectness = ", multiplied by an objectness" if head.objectness or kind is Objectness.FOLDED else ""
     background = f", and a background {head.background}" if head.background else ""
-    coding = "{box_coding} in {box_units}s".format(**head.describe())
-    return f"{cells}, as {coding}, with {count} class{'es' * (count > 1)}{objectness}{background}"
+    return f"{cells}, as {head.coding}, with {count} class{'es' * (count > 1)}{objectness}{background}"
 
 
 def _diagnosis(model: ir.Model, evidence: Sequence[Evidence]) -> str:
@@ -148,11 +140,12 @@ def _diagnosis(model: ir.Model, evidence: Sequence[Evidence]) -> str:
     if all(len(value.shape or ()) == 5 for value in model.graph.outputs):
         return (
             "its outputs look like the raw maps of a YOLOv5 or v7, whose anchors are not in the file. Export it with "
-            "its decoding (YOLOv7: --grid)"
+            f"its decoding (YOLOv7: --grid), or {_DESCRIBE}"
         )
     traced = [found for found in evidence if found.cells]
     if any(found.boxes_are_raw and found.all_probabilities for found in traced):
-        return "its boxes are offsets from anchors that are not in the file. Export it with its box decoding"
+        cause = "its boxes are offsets from anchors that are not in the file"
+        return f"{cause}. Export it with its box decoding, or {_DESCRIBE}"
     for found in (found for found in traced if found.grid):
         if isinstance(found.scoring, str):
             return found.scoring
@@ -160,7 +153,7 @@ def _diagnosis(model: ir.Model, evidence: Sequence[Evidence]) -> str:
             return "its class scores are not in the order of the layer that gives them"
     if any(not found.boxes_rest_alike and not found.grid and isinstance(found.scoring, Scoring) for found in traced):
         return "its boxes are neither x1, y1, x2, y2 nor centre and size, in pixels or fractions of its input"
-    return "its outputs fit no known head"
+    return f"its outputs fit no known head. If it is a detector, {_DESCRIBE}"
 
 
 def _other_task(model: ir.Model) -> str | None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ...graph.builder import Builder
 from ...graph.edit import static_shape
 
 
@@ -33,15 +32,6 @@ class Columns:
         first = tensor.ravel()[: self.rows * self.width]
         table = first.reshape(self.width, self.rows).T if self.transposed else first.reshape(self.rows, self.width)
         return table[:, self.start : self.stop]
-
-    def emit(self, build: Builder, tensor: ir.Value) -> ir.Value:
-        """[B, rows, len(self)]"""
-        shape = (self.width, self.rows) if self.transposed else (self.rows, self.width)
-        if static_shape(self.value) != (1, *shape):
-            tensor = build.reshape(tensor, 0, *shape)
-        if len(self) < self.width:
-            tensor = build.slice(tensor, 1 if self.transposed else 2, self.start, self.stop)
-        return build.op("Transpose", tensor, perm=[0, 2, 1]) if self.transposed else tensor
 
 
 def tables(value: ir.Value) -> list[Columns]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from ...detector.head.description import Head
 from ..conventions import Conventions
 from .columns import Columns
 from .evidence import Evidence, with_objectness
 from .scoring import Objectness, Scoring
-from .table_head import TableHead
+from .table import Table
 
 WITH_OBJECTNESS = (Objectness.APART, Objectness.FOLDED)
 
@@ -18,8 +19,9 @@ class Family:
     title: str
     conventions: Conventions
     layout: str  # its outputs, in words
-    read: Callable[[Evidence], TableHead | None]  # the head, unless the evidence contradicts this family
+    read: Callable[[Evidence], Table | None]  # the head, unless the evidence contradicts this family
     shows: Callable[[Evidence], bool]  # given that, whether the graph shows that it is this family's
+    usual: Head  # how its own exporter writes it, for users to start a head file from
 
 
 def objectness_of(found: Evidence) -> Objectness | None:
@@ -42,7 +44,7 @@ def class_columns(found: Evidence, kinds: Collection[Objectness]) -> tuple[Colum
     return classes, found.factor
 
 
-def decoded_head(found: Evidence, kinds: Collection[Objectness], background: bool = False) -> TableHead | None:
+def decoded_head(found: Evidence, kinds: Collection[Objectness], background: bool = False) -> Table | None:
     """For models that decode their boxes and scores themselves."""
     columns = class_columns(found, kinds)
     if columns is None or found.boxes_are_raw:
@@ -53,14 +55,14 @@ def decoded_head(found: Evidence, kinds: Collection[Objectness], background: boo
         corners, extent = found.boxes_are_ordered, found.box_extent
     else:
         return None
-    head = TableHead(found.boxes, columns[0], corners, extent, columns[1])
+    head = Table(found.boxes, columns[0], corners, extent, columns[1])
     if background:
         return with_background(found, head, usually_first=True)
     softmax = len(head.scores) > 1 and found.adds_up(head.scores) and objectness_of(found) is Objectness.NONE
     return head if found.in_layer_order(head.scores) and not softmax else None  # a softmax must have a background
 
 
-def with_background(found: Evidence, head: TableHead, usually_first: bool) -> TableHead | None:
+def with_background(found: Evidence, head: Table, usually_first: bool) -> Table | None:
     """The background is its layer's first channel or its last, wherever the export has moved that."""
     order, count = found.layer_order(head.scores).tolist(), len(head.scores)
     first = usually_first if found.usual_winner not in (order[0], order[-1]) else found.usual_winner == order[0]

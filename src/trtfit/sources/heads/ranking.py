@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ..arithmetic import corners
+from ...detector.head.in_numpy import corners
 from .columns import Columns, Listing, listings, tables
 from .tail import Tail, Values
 

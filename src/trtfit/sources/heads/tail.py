@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import onnx_ir as ir
 
+from ...core.bundle.manifest import FP32_PREFIX
 from ...graph.edit import constant, cut, reads, static_shape
 from ...graph.evaluate import Session
 from .columns import Columns
@@ -79,6 +80,11 @@ class Tail:
             ramp = np.linspace(-1, 1, shape[axis], dtype=np.float32)
             ramps[value] = ramp.reshape(-1, *[1] * (len(shape) - 2)) if axis == 1 else ramp
         return self.given(ramps)
+
+    def keep_in_fp32(self) -> None:
+        """FP16 counts whole pixels only up to 2048, and INT8 would flatten the scores."""
+        for node in self.nodes:
+            node.name = FP32_PREFIX + (node.name or node.outputs[0].name or "")
 
     def moved(self, columns: Columns, run: Values) -> np.ndarray:
         """Which of their elements are not as they are at rest."""

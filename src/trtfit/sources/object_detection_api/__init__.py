@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from ...core.bundle.manifest import Claim
 from ...core.errors import Refused
-from ...detector import Detector
+from ...detector import Detector, one_stage
 from ...graph.evaluate import CannotRun
 from ...graph.fold import fold
 from ..hints import Hints
@@ -48,7 +48,8 @@ def _lift_ssd(model: ir.Model, hints: Hints) -> Lifted:
     anatomy = dissect(fold(model, {picture.name or "": (1, height, width, 3)}))
     spec, input_claims = read_input(anatomy, hints)
     post = PostProcessing(anatomy, read_head(anatomy), spec, picture_size)
-    detector = Detector("TensorFlow SSD", spec, anatomy.trunk(), post.head, post.selection, post.classes)
+    steps = one_stage(anatomy.trunk(), post.head.describe(), spec, post.selection)
+    detector = Detector("TensorFlow SSD", spec, steps, post.classes)
     if model.opset_imports[""] < 11:
         only_size = picture_size
     elif spec.interpolation == "nearest":

@@ -1,56 +1,43 @@
 """The SSD head: anchors and box scales, found by running the graph's own decoder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
-from ...graph.builder import Builder, integers
+from ...detector.head.description import Activation, Boxes, Head, Priors, Scores
 from ...graph.edit import cut, upstream
 from ...graph.evaluate import Session
 from .anatomy import Anatomy, NotUnderstood, shape_of
 
 YX = [1, 0, 3, 2]  # TensorFlow puts y first
+_ACTIVATIONS: dict[str, Activation] = {"Sigmoid": "sigmoid", "Softmax": "softmax"}
 
 
 @dataclass(frozen=True)
-class AnchorHead:
+class SsdCoding:
+    """What was found, in TensorFlow's own terms, in which objects can be planted in the trunk's outputs."""
+
     anchors: np.ndarray  # [N, 4] centre y, centre x, height, width, in fractions of the input
     box_scales: tuple[float, ...]  # the encodings are divided by these
     columns: int  # of the raw scores
-    activation: str  # "sigmoid", "softmax" or "none"
+    activation: Activation
     logit_scale: float = 1.0  # the logits are divided by this
     background: bool = True  # column 0 is never reported
     clip: bool = False  # before NMS, as exports until 2018 do
 
-    def decode(self, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-        anchors, scales = self.anchors[None, :, YX], np.array(self.box_scales, np.float32)[None, None, YX]
-        codes = build.op("Gather", build.reshape(raw[0], 0, len(self.anchors), 4), integers(*YX), axis=2)
-        shifts = build.op("Mul", build.slice(codes, 2, 0, 2), anchors[..., 2:] / scales[..., :2])
-        growth = build.op("Exp", build.op("Mul", build.slice(codes, 2, 2, 4), 1 / scales[..., 2:]))
-        boxes = build.corners(build.op("Add", shifts, anchors[..., :2]), build.op("Mul", growth, anchors[..., 2:]))
-
-        scores = raw[1] if self.logit_scale == 1 else build.op("Mul", raw[1], 1 / self.logit_scale)
-        if self.activation == "softmax":
-            scores = build.op("Softmax", scores, axis=2)
-        if self.background:
-            scores = build.slice(scores, 2, 1, self.columns)
-        if self.activation == "sigmoid":
-            scores = build.op("Sigmoid", scores)
-        return build.clip(boxes, 0, 1) if self.clip else boxes, scores
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "coding": "anchors",
-            "anchors": len(self.anchors),
-            "box_scales": list(self.box_scales),
-            "activation": self.activation,
-            "logit_scale": self.logit_scale,
-            "background": self.background,
-            "clip_before_nms": self.clip,
-        }
+    def describe(self) -> Head:
+        """The trunk gives the encodings, then the scores."""
+        x, y, width, height = (1 / self.box_scales[index] for index in YX)
+        return Head(
+            Boxes((0,), coding="offsets", variances=(x, y, width, height), axes="yx", clip=self.clip),
+            Scores(
+                (1,),
+                activation=self.activation,
+                temperature=self.logit_scale,
+                background="first" if self.background else None,
+            ),
+            priors=Priors(table=tuple(map(tuple, self.anchors[:, YX].tolist())), units="fractions"),
+        )
 
     def summary(self) -> str:
         scales = "/".join(f"{scale:g}" for scale in self.box_scales)
@@ -73,7 +60,7 @@ class AnchorHead:
         return np.log(scores) * self.logit_scale
 
 
-def read_head(anatomy: Anatomy) -> AnchorHead:
+def read_head(anatomy: Anatomy) -> SsdCoding:
     decoder = Session(cut(anatomy.model, [anatomy.raw_boxes], [anatomy.boxes]))
 
     def decoded(code: float) -> np.ndarray:
@@ -87,9 +74,9 @@ def read_head(anatomy: Anatomy) -> AnchorHead:
     scales = tuple(float(f"{1 / step:.5g}") for step in np.median(steps, axis=0))
     boxes_in = (node.inputs[0] for node in anatomy.suppressors if node.inputs[0] is not None)
     clip = any(node.op_type in ("Max", "Clip") for node in upstream(boxes_in, [anatomy.boxes, anatomy.scores]))
-    activation = anatomy.activation.op_type.lower() if anatomy.activation else "none"
+    activation = _ACTIVATIONS[anatomy.activation.op_type] if anatomy.activation else "none"
     columns = shape_of(anatomy.raw_scores)[2]
-    return AnchorHead(anchors.astype(np.float32), scales, columns, activation, _logit_scale(anatomy), clip=clip)
+    return SsdCoding(anchors.astype(np.float32), scales, columns, activation, _logit_scale(anatomy), clip=clip)
 
 
 def _logit_scale(anatomy: Anatomy) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ...detector import Answer
+from ...detector.original import Answer
 from ...graph.evaluate import Session
 from .anatomy import Anatomy
 from .head import YX
@@ -22,19 +22,31 @@ class OnnxOriginal:
         self.picture_size = picture_size
         self._model, self._post, self._batch = model, post, batch
         self._inner = [anatomy.boxes.name, anatomy.scores.name]
+        self._raw = [anatomy.raw_boxes.name, anatomy.raw_scores.name]
 
     def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
+        session = self._session(self._inner)
+        return [self._one(session, picture) for picture in pictures]
+
+    def network_outputs(self, picture: np.ndarray) -> list[np.ndarray]:
+        session = self._session(self._raw)
+        outputs = self._run(session, picture)
+        return [outputs[session.outputs.index(name or "")] for name in self._raw]
+
+    def _session(self, more_outputs: Sequence[str | None]) -> Session:
         proto = ir.to_proto(self._model)
         _forget_shapes(proto.graph)
         declared = {output.name for output in proto.graph.output}
-        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._inner if name not in declared)
-        session = Session(proto)
-        return [self._one(session, picture) for picture in pictures]
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in more_outputs if name not in declared)
+        return Session(proto)
+
+    def _run(self, session: Session, picture: np.ndarray) -> list[np.ndarray]:
+        source = self._model.graph.inputs[0]
+        pixels = np.stack([picture] * self._batch).astype((source.dtype or ir.DataType.UINT8).numpy())
+        return session({source.name or "": pixels})
 
     def _one(self, session: Session, picture: np.ndarray) -> Answer:
-        head, source = self._post.head, self._model.graph.inputs[0]
-        pixels = np.stack([picture] * self._batch).astype((source.dtype or ir.DataType.UINT8).numpy())
-        outputs = session({source.name or "": pixels})
+        head, outputs = self._post.head, self._run(session, picture)
         boxes, scores = (outputs[session.outputs.index(name or "")] for name in self._inner)
         boxes = boxes.reshape(self._batch, -1, 4)[0][:, YX]
         scores = scores.reshape(self._batch, len(boxes), -1)[0, :, int(head.background) :]

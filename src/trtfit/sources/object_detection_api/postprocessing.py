@@ -14,7 +14,7 @@ from ...graph.edit import constant, cut, operand, upstream
 from ...graph.evaluate import Session
 from ..lifted import LOWEST_SCORE, Rehearsal
 from .anatomy import Anatomy, NotUnderstood, shape_of
-from .head import YX, AnchorHead
+from .head import YX, SsdCoding
 
 _SURE = 0.9931  # above any threshold in use, and unlike any class id
 _BOX = np.array([[0.2, 0.1, 0.7, 0.4]])
@@ -23,7 +23,7 @@ _BOX = np.array([[0.2, 0.1, 0.7, 0.4]])
 class PostProcessing:
     """All that follows the network in the original graph."""
 
-    def __init__(self, anatomy: Anatomy, head: AnchorHead, spec: InputSpec, picture_size: tuple[int, int]) -> None:
+    def __init__(self, anatomy: Anatomy, head: SsdCoding, spec: InputSpec, picture_size: tuple[int, int]) -> None:
         self.head, self.spec = head, spec
         self._anatomy, self._picture_size = anatomy, picture_size
         self._window = window(spec, *picture_size)

@@ -10,7 +10,7 @@ from ...core.comparing.tolerances import TRANSLATED
 from ...core.errors import Refused
 from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import into_window, normalise, prepare, window
-from ...detector import Answer
+from ...detector.original import Answer
 from ...graph.evaluate import Session
 from ..lifted import Lifted
 from .child import Child
@@ -89,6 +89,9 @@ class TensorFlowOriginal:
             return answers
         trunk = Session(self._lifted.detector.trunk)
         return [self._detect(picture, answer, trunk) for picture, answer in zip(pictures, answers, strict=True)]
+
+    def network_outputs(self, picture: np.ndarray) -> list[np.ndarray]:
+        return self._lifted.original.network_outputs(picture)
 
     def _detect(self, picture: np.ndarray, answer: Answer, trunk: Session) -> Answer:
         detector = self._lifted.detector

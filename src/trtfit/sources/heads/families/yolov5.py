@@ -1,13 +1,15 @@
 """YOLOv5, and YOLOv7 exported with --grid. YOLOv6 has the same table, with an objectness that is always 1."""
 
-from ..conventions import Conventions
-from .evidence import Evidence
-from .family import WITH_OBJECTNESS, Family, decoded_head, objectness_of
-from .scoring import Objectness
-from .table_head import TableHead
+from ....detector.head import description
+from ....detector.head.description import Boxes, Head, Scores
+from ...conventions import Conventions
+from ..evidence import Evidence
+from ..family import WITH_OBJECTNESS, Family, decoded_head, objectness_of
+from ..scoring import Objectness
+from ..table import Table
 
 
-def _read(found: Evidence) -> TableHead | None:
+def _read(found: Evidence) -> Table | None:
     if found.ranking or (found.grid is not None and not found.grid.from_middle):
         return None
     if not (found.one_table or found.best_class or found.squares_sizes):
@@ -22,11 +24,16 @@ def _shows(found: Evidence) -> bool:
     return grid.pixels if found.squares_sizes and not found.one_table else found.squares_sizes or not grid.corners
 
 
-YOLOV5 = Family(
+FAMILY = Family(
     "yolov5",
     "YOLOv5/v7",
     Conventions(fit="letterbox", best_class_only=True),
     "one table of centre, size, objectness and classes",
     _read,
     _shows,
+    Head(
+        Boxes((0,), coding="centre_size", units="pixels"),
+        Scores((0,), column=5),
+        description.Objectness((0,), column=4),
+    ),
 )

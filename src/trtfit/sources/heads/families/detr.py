@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from ...graph.edit import static_shape
-from ..conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions
-from .evidence import Evidence
-from .family import Family, with_background
-from .table_head import TableHead
+from ....detector.head.description import Activation, Boxes, Head, Scores
+from ....graph.edit import static_shape
+from ...conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions
+from ..evidence import Evidence
+from ..family import Family, with_background
+from ..table import Table
 
 _PILLOW_AND_IMAGENET = Conventions(mean=IMAGENET_MEAN, std=IMAGENET_STD, antialias=True, iou_threshold=None)
+_BOXES = Boxes((1,), coding="centre_size", units="fractions")
 
 
 def _could_be_queries(found: Evidence) -> bool:
@@ -16,7 +18,7 @@ def _could_be_queries(found: Evidence) -> bool:
     return found.cells is None and not found.boxes.transposed and bool(listed or found.boxes_are_squashed)
 
 
-def _read_softmax(found: Evidence) -> TableHead | None:
+def _read_softmax(found: Evidence) -> Table | None:
     """One class is "no object"."""
     if not _could_be_queries(found) or found.ranking or found.best_class or len(found.scores) < 2:
         return None
@@ -24,19 +26,19 @@ def _read_softmax(found: Evidence) -> TableHead | None:
         return None
     if found.boxes_rest_alike and not found.in_layer_order(found.boxes):
         return None
-    head = TableHead(found.boxes, found.scores, False, (1, 1), activation="softmax" * found.scores_are_logits or None)
+    head = Table(found.boxes, found.scores, False, (1, 1), activation="softmax" if found.scores_are_logits else "none")
     return with_background(found, head, usually_first=False)
 
 
-def _read_sigmoid(found: Evidence) -> TableHead | None:
+def _read_sigmoid(found: Evidence) -> Table | None:
     if not _could_be_queries(found) or not (found.scores_are_logits or found.all_probabilities):
         return None
     if found.box_extent is None or not found.in_layer_order(found.scores) or found.adds_up(found.scores):
         return None
     if found.scores_are_logits and len(found.scores) > 1 and _has_no_object(found):
         return None
-    activation = "sigmoid" if found.scores_are_logits else None
-    return TableHead(found.boxes, found.scores, found.boxes_are_ordered, found.box_extent, found.factor, activation)
+    activation: Activation = "sigmoid" if found.scores_are_logits else "none"
+    return Table(found.boxes, found.scores, found.boxes_are_ordered, found.box_extent, found.factor, activation)
 
 
 def _has_no_object(found: Evidence) -> bool:
@@ -65,6 +67,7 @@ DETR = Family(
     'boxes of 0..1, and logits for a softmax that ends with "no object"',
     _read_softmax,
     _shows_detr,
+    Head(_BOXES, Scores((0,), activation="softmax", background="last")),
 )
 RT_DETR = Family(
     "rt-detr",
@@ -73,6 +76,7 @@ RT_DETR = Family(
     "boxes of 0..1, and a sigmoid for each class",
     _read_sigmoid,
     _shows_rt_detr,
+    Head(_BOXES, Scores((0,), activation="sigmoid")),
 )
 # Conditional, Deformable and RF-DETR: nothing in their outputs tells them from RT-DETR, which takes other pixels.
 DEFORMABLE_DETR = Family(
@@ -82,4 +86,5 @@ DEFORMABLE_DETR = Family(
     "boxes of 0..1, and a sigmoid for each class, on pictures with ImageNet's normalisation",
     _read_sigmoid,
     lambda found: False,
+    Head(_BOXES, Scores((0,), activation="sigmoid")),
 )

@@ -1,13 +1,14 @@
 """YOLOv10 and YOLO26, which are trained to need no NMS and list their best detections."""
 
-from ..conventions import Conventions
-from .evidence import Evidence
-from .family import Family, decoded_head
-from .scoring import Objectness
-from .table_head import TableHead
+from ....detector.head.description import Boxes, Head, Scores
+from ...conventions import Conventions
+from ..evidence import Evidence
+from ..family import Family, decoded_head
+from ..scoring import Objectness
+from ..table import Table
 
 
-def _read(found: Evidence) -> TableHead | None:
+def _read(found: Evidence) -> Table | None:
     return decoded_head(found, (Objectness.NONE, Objectness.FOLDED)) if found.ranking else None
 
 
@@ -15,11 +16,12 @@ def _shows(found: Evidence) -> bool:
     return found.grid is not None and found.grid.from_middle and not found.anchored
 
 
-YOLOV10 = Family(
+FAMILY = Family(
     "yolov10",
     "YOLOv10/26",
     Conventions(fit="letterbox", iou_threshold=None),
     "its best boxes, each with a score and a class",
     _read,
     _shows,
+    Head(Boxes((0,), coding="corners", units="pixels"), Scores((0,), column=4)),  # where it stops before its TopK
 )

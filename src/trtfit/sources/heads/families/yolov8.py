@@ -1,14 +1,15 @@
 """YOLOv8, YOLO11 and the other Ultralytics models with one box a cell and no objectness."""
 
-from ...graph.edit import static_shape
-from ..conventions import Conventions
-from .evidence import Evidence
-from .family import Family, decoded_head
-from .scoring import Objectness
-from .table_head import TableHead
+from ....detector.head.description import Boxes, Head, Scores
+from ....graph.edit import static_shape
+from ...conventions import Conventions
+from ..evidence import Evidence
+from ..family import Family, decoded_head
+from ..scoring import Objectness
+from ..table import Table
 
 
-def _read(found: Evidence) -> TableHead | None:
+def _read(found: Evidence) -> Table | None:
     if found.ranking or found.anchored or (found.grid is not None and not found.grid.from_middle):
         return None
     return decoded_head(found, (Objectness.NONE,))
@@ -22,11 +23,12 @@ def _shows(found: Evidence) -> bool:
     return found.measures_distances and joined and not other_bins
 
 
-YOLOV8 = Family(
+FAMILY = Family(
     "yolov8",
     "YOLOv8/11",
     Conventions(fit="letterbox", iou_threshold=0.7, best_class_only=True),
     "boxes and classes, with no objectness",
     _read,
     _shows,
+    Head(Boxes((0,), "columns", coding="centre_size", units="pixels"), Scores((0,), "columns", 4)),
 )

@@ -1,0 +1,95 @@
+"""The steps that a detector is a list of. Each has one meaning, which its graphs and kernels are held to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import onnx_ir as ir
+
+from ..core.spec import Selection
+from ..core.steps.gathering import Chosen, gather
+from ..core.steps.selecting import Candidates, Picks, select
+from ..graph.edit import static_shape
+from ..graph.evaluate import Session
+from .head import in_numpy
+from .head.binding import BoundHead
+
+
+class Flow(NamedTuple):
+    """What the steps so far have made of one picture."""
+
+    tensors: Sequence[np.ndarray] = ()
+    table: Candidates | None = None  # x1, y1, x2, y2 in fractions of the input; scores from 0 to 1, with no background
+    picks: Picks | None = None
+    detections: Chosen | None = None
+
+
+Meaning = Callable[[Flow], Flow]
+
+
+class Step(Protocol):
+    def meaning(self) -> Meaning:
+        """Ready to run on any number of pictures."""
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """From tensors to tensors."""
+
+    model: ir.Model  # folded, with every shape static, for one picture
+
+    def meaning(self) -> Meaning:
+        session, names = Session(self.model), [value.name or "" for value in self.model.graph.inputs]
+        return lambda flow: flow._replace(tensors=session(dict(zip(names, flow.tensors, strict=True))))
+
+
+@dataclass(frozen=True, eq=False)
+class Decode:
+    """From tensors to a table of candidates."""
+
+    head: BoundHead
+
+    def meaning(self) -> Meaning:
+        return lambda flow: flow._replace(table=in_numpy.decode(self.head, flow.tensors))
+
+
+@dataclass(frozen=True, eq=False)
+class Select:
+    """From the table to the numbers of its best rows."""
+
+    selection: Selection
+
+    def meaning(self) -> Meaning:
+        def run(flow: Flow) -> Flow:
+            assert flow.table
+            return flow._replace(picks=select(*flow.table, self.selection))
+
+        return run
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """From the table and those numbers to detections."""
+
+    def meaning(self) -> Meaning:
+        def run(flow: Flow) -> Flow:
+            assert flow.table and flow.picks
+            return flow._replace(detections=gather(*flow.table, flow.picks))
+
+        return run
+
+
+def meaning_of(steps: Sequence[Step]) -> Meaning:
+    meanings = [step.meaning() for step in steps]
+
+    def run(flow: Flow) -> Flow:
+        for meaning in meanings:
+            flow = meaning(flow)
+        return flow
+
+    return run
+
+
+def output_shapes(model: ir.Model) -> Mapping[str, tuple[int, ...]]:
+    return {value.name or "": static_shape(value) or () for value in model.graph.outputs}

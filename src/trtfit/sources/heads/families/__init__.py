@@ -1,0 +1,30 @@
+"""The built-in heads, a file each.
+
+A module here defines a `Family`, which is recognised by its graph. A JSON file is a head file, which `--head` takes by
+its name.
+"""
+
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+from ...head_file import HeadFile, read_head_file
+from ..family import Family
+
+_MODULES = [importlib.import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+# By name, with yolov10 after yolov8.
+FAMILIES = sorted(
+    {value for module in _MODULES for value in vars(module).values() if isinstance(value, Family)},
+    key=lambda family: re.sub(r"[0-9]+", lambda number: number[0].zfill(3), family.name),
+)
+HEAD_FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.json"))}
+
+
+def as_files() -> dict[str, HeadFile]:
+    """Every built-in head by name; a family's as its own exporter writes it."""
+    usual = {
+        each.name: HeadFile(**vars(each.usual), title=each.title, about=each.layout, conventions=each.conventions)
+        for each in FAMILIES
+    }
+    return usual | {name: read_head_file(path) for name, path in HEAD_FILES.items()}
