@@ -14,3 +14,10 @@ def shared():
     if not (SHARED / "models").is_dir():
         pytest.skip("the real models are not in ../shared or $TRTFIT_TEST_DATA")
     return SHARED
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared" in item.fixturenames:
+            item.add_marker(pytest.mark.real_models)

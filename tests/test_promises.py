@@ -33,6 +33,7 @@ FLAGS = {
     "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
     "run": "--backend --precision --threshold --json --draw --frames",
     "bench": "--backend --precision --threshold --size --seconds --json",
+    "heads": "",
     "targets": "",
     "explain": "--json",
     "doctor": "",

@@ -91,6 +91,8 @@ def test_the_numpy_reference_equals_onnx_runtimes_operator(seed):
     [
         (task_for("jetpack-4.4"), "batched"),
         (task_for("jetpack-4.4", batch=Batch(1, 8, 8)), "plain"),
+        (task_for("jetpack-4.4", max_detections=ROWS + 1), "plain"),
+        (task_for("jetpack-4.4", max_detections=ROWS + 1, best_class_only=True), "batched"),
         (task_for("jetpack-4.6", "nano"), "batched"),
         (task_for("jetpack-4.6.1", "xavier-nx"), "batched"),
         (task_for("jetpack-5.1"), "efficient"),

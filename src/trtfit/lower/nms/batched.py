@@ -12,6 +12,8 @@ _TOP_K = 1024  # the plugin allows 4096, at which small GPUs are reported to fai
 def obstacle(task: Task) -> str | None:
     if task.batch.dynamic and not task.target.tensorrt.dynamic_batched_nms:
         return "that version of the plugin needs a fixed batch"
+    if task.rows < task.selection.max_detections and task.classes > 1 and not task.selection.best_class_only:
+        return f"the plugin would stop at {task.rows} detections, as many as the model has boxes"
     return plugin_obstacle(task, class_agnostic=False)
 
 

@@ -22,6 +22,7 @@ class Family:
     read: Callable[[Evidence], Table | None]  # the head, unless the evidence contradicts this family
     shows: Callable[[Evidence], bool]  # given that, whether the graph shows that it is this family's
     usual: Head  # how its own exporter writes it, for users to start a head file from
+    divides_pixels: bool = False  # that export divides by the conventions' std itself
 
 
 def objectness_of(found: Evidence) -> Objectness | None:

@@ -7,6 +7,7 @@ its name.
 import importlib
 import pkgutil
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from ...head_file import HeadFile, read_head_file
@@ -23,8 +24,10 @@ HEAD_FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.j
 
 def as_files() -> dict[str, HeadFile]:
     """Every built-in head by name; a family's as its own exporter writes it."""
-    usual = {
-        each.name: HeadFile(**vars(each.usual), title=each.title, about=each.layout, conventions=each.conventions)
-        for each in FAMILIES
-    }
-    return usual | {name: read_head_file(path) for name, path in HEAD_FILES.items()}
+    files = {family.name: _usual_file(family) for family in FAMILIES}
+    return files | {name: read_head_file(path) for name, path in HEAD_FILES.items()}
+
+
+def _usual_file(family: Family) -> HeadFile:
+    conventions = replace(family.conventions, std=(1, 1, 1)) if family.divides_pixels else family.conventions
+    return HeadFile(**vars(family.usual), title=family.title, about=family.layout, conventions=conventions)

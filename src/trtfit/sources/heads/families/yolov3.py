@@ -26,4 +26,5 @@ FAMILY = Family(
     _read,
     _shows,
     Head(Boxes((0,), coding="corners", units="pixels"), Scores((0,), column=5), description.Objectness((0,), column=4)),
+    divides_pixels=True,
 )
