@@ -31,6 +31,10 @@ BUNDLES = {
     **{"sample-" + form: (SAMPLE, {"nms": form}) for form in FORMS},
     "sample-logits": (SAMPLE, {"nms": "efficient", "target": "jetpack-4.6.1"}),
     "sample-deepstream": (SAMPLE, {"consumer": "deepstream"}),
+    **{
+        "sample-detectnet-" + form: (SAMPLE, {"nms": form, "consumer": "jetson-inference", "target": "jetpack-6.2"})
+        for form in ("efficient", "none")
+    },
     "sample-quantised": (SAMPLE, {"precision": "int8", "images": "scenes"}),
     "sample-calibrated": (SAMPLE, {"precision": "int8", "images": "scenes", "target": "trt-7.1"}),
     **{"ranged-" + form: (SAMPLE, {"nms": form, "batch": (1, 2, 4)}) for form in FORMS},
@@ -40,8 +44,10 @@ BUNDLES = {
     "fastest": (FASTEST, {"nms": "none"}),
     "fastest-quantised": (FASTEST, {"nms": "none", "precision": "int8", "images": SHARED / "coco/train2017"}),
     **{name: (SHARED / "models" / file, {"nms": "none"}) for name, file in FAMILIES.items()},
-    "yolov4": (SHARED / "models/torch_yolov4_dynamic/yolov4_-1_3_416_416_dynamic.onnx", {"batch": (1, 8, 8)}),
+    "yolox": (SHARED / "models/onnx_yolox_nano/yolox_nano.onnx", {"nms": "none"}),
+    "ultraface": (SHARED / "models/onnx_ultraface/version-RFB-320.onnx", {"nms": "none"}),
 }
+BUNDLES["yolov4"] = (SHARED / "models" / FAMILIES["yolov4"], {"batch": (1, 8, 8)})
 
 BOXES, CLASSES, KEPT = 300, 4, 40
 EFFICIENT = {"score_threshold": 0.25, "iou_threshold": 0.5, "max_output_boxes": KEPT, "background_class": -1}

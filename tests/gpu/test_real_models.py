@@ -21,7 +21,7 @@ PEDESTRIANS = [
     for form in ("none", "efficient", "batched", "plain", "old")  # the last is made for TensorRT 7.1
 ]
 TRAINED = [(name, precision) for name in ("pedestrian-none", "fastest", "yolov5") for precision in TOLERANCE]
-TRAINED.append(("fastest-quantised", "int8"))
+TRAINED += [("fastest-quantised", "int8"), ("yolox", "fp32"), ("ultraface", "fp32")]
 
 
 def reference(shared, model):

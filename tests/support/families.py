@@ -6,6 +6,7 @@ FAMILIES = {
     "resnet": "tf2_ssd_resnet50_v1_fpn_640/model_opset11.onnx",
     "efficientdet": "tf2_efficientdet_d0/model_opset13.onnx",
     "yolov3": "tf1_yolov3_frozen/frozen_darknet_yolov3_model.pb",
+    "yolov4": "torch_yolov4_dynamic/yolov4_-1_3_416_416_dynamic.onnx",
     "yolov5": "onnx_yolov5n/yolov5n.onnx",
     "yolov8": "onnx_yolov8/yolov8n-thin.onnx",
     "yolov10": "onnx_yolov10/yolov10n-thin.onnx",
