@@ -7,7 +7,8 @@
 The models are ONNX's node tests, seeded random graphs and the named files, each before and after repair, and the graphs
 that trtfit emits for the sample and for the named files. Files over 100 kB are only parsed, with zeros for weights.
 `score` uses the verdicts of the time of packing. Records go by a model's hash, so after a change to the rules, pack
-again with `--skip RECORDS`: only new graphs need judging.
+again with `--skip RECORDS`: only new graphs need judging. False blocks are given twice: of all blocks, and without
+those for a negative Gather index, which an old parser before TensorRT 8.5's library cannot judge.
 """
 
 import argparse
@@ -31,6 +32,8 @@ INDEX = "index.json"
 GROUPS = ("families", "whole", "sample", "node tests", "long node tests", "random", "files")
 # An operator that each old parser knows, and one that came with the next: together they prove which is in use.
 OLD_PARSERS = {"7.1": ("Conv", "CumSum"), "8.0": ("CumSum", "Round"), "8.2": ("Round", "Mod")}
+# 8.5's Gather layer, which stands behind the old parsers, counts a negative index from the end. Before 8.2 none does.
+BEYOND_THE_RIG = ["negative-index"]
 NEEDS_CUDNN = "InstanceNormalization"  # its plugin starts cuDNN while it is parsed
 
 
@@ -157,20 +160,30 @@ def print_table(judged):
         print("|", " | ".join(map(str, cells)), "|")
 
 
-def print_errors(judged):
+def beyond_the_rig(entry, facts):
+    """Whether the model is blocked only for a fault of the old library, which the newer one in its place hides."""
+    return entry["said"] == "blocked" and entry["rules"] == BEYOND_THE_RIG and works(facts)
+
+
+def false_blocks(blocked):
     """A block is shown false by right numbers. One that parses and was not run may be either."""
+    false, open_ = sum(facts.get("computes", False) for facts in blocked), sum(map(works, blocked))
+    text = f"{false} false blocks of {len(blocked)} ({false / len(blocked):.1%})"
+    return f"{text}, or {open_} ({open_ / len(blocked):.1%}) if all that were not run are right"
+
+
+def print_errors(judged):
     print()
     for name in sorted({label(entry) for entry, _ in judged}):
         passed, blocked = (
-            [facts for entry, facts in judged if label(entry) == name and entry["said"] == said]
+            [(entry, facts) for entry, facts in judged if label(entry) == name and entry["said"] == said]
             for said in ("passes", "blocked")
         )
-        text = f"- {name}: {sum(not works(facts) for facts in passed)} false passes of {len(passed)}"
-        if blocked:
-            false, open_ = sum(f.get("computes", False) for f in blocked), sum(map(works, blocked))
-            text += f"; {false} false blocks of {len(blocked)} ({false / len(blocked):.1%})"
-            text += f", or {open_} ({open_ / len(blocked):.1%}) if all that were not run are right"
-        print(text)
+        text = f"- {name}: {sum(not works(facts) for _, facts in passed)} false passes of {len(passed)}"
+        print(f"{text}; {false_blocks([facts for _, facts in blocked])}" if blocked else text)
+        rest = [facts for entry, facts in blocked if not beyond_the_rig(entry, facts)]
+        if 0 < len(rest) < len(blocked):
+            print(f"  - without the {len(blocked) - len(rest)} that this rig cannot judge: {false_blocks(rest)}")
 
 
 def print_disagreements(judged):
@@ -178,6 +191,7 @@ def print_disagreements(judged):
     for entry, facts in judged:
         if entry["said"] == "blocked" and works(facts) and entry["stage"] != "emitted":
             kind = "false block" if facts.get("computes") else "blocked, parses, not run"
+            kind = "blocked, beyond this rig" if beyond_the_rig(entry, facts) else kind
             groups[kind, ", ".join(entry["rules"]), ""].append(entry)
         elif not works(facts) and (entry["said"] != "blocked" or entry["stage"] == "emitted"):
             step = next(step for step in STEPS if not facts.get(step, True))
