@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from trtfit.board.adapter.running import Engine
-from trtfit.board.cuda import Current
+from trtfit.board.device.adapter.running import Engine
+from trtfit.board.device.cuda import Current
 from trtfit.board.runtime.session import Session
 
 CASES = [

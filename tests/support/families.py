@@ -11,4 +11,8 @@ FAMILIES = {
     "yolov8": "onnx_yolov8/yolov8n-thin.onnx",
     "yolov10": "onnx_yolov10/yolov10n-thin.onnx",
     "dfine": "dfine_two_input/dfine-thin.onnx",
+    "slim": "onnx_ultraface_slim_raw/version-slim-320_without_postprocessing.onnx",
+    "yunet": "onnx_yunet/yunet_n_320_320.onnx",
+    "nanodet": "onnx_nanodet_m/nanodet.onnx",
 }
+HEAD_FILES = {"slim": "ultraface", "yunet": "yunet", "nanodet": "nanodet"}  # for those that do not decode
