@@ -53,9 +53,8 @@ def main():
         rounds = [[pipe.send(kind) or pipe.recv() for pipe in pipes] for _ in range(ROUNDS)]  # in turn, never at once
         medians = 1000 * np.median(rounds, axis=0).reshape(PROCESSES, 2)
         old, new = np.median(medians, axis=0)
-        print(
-            f"{kind}: {old:.4f} ms, then {new:.4f} ms: {new / old:.3f} times. Each process: {medians.T.round(4).tolist()}"
-        )
+        print(f"{kind}: {old:.4f} ms, then {new:.4f} ms: {new / old:.3f} times")
+        print("  each process:", medians.T.round(4).tolist())
     for pipe in pipes:
         pipe.send(None)
 

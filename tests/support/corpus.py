@@ -185,7 +185,7 @@ def _read(path, settings):
         except trtfit.TrtfitError as error:
             return str(error)
 
-    readers = _digest(PACKAGE / "sources", PACKAGE / "graph", PACKAGE / "detector.py", PACKAGE / "board" / "spec.py")
+    readers = _digest(PACKAGE / "sources", PACKAGE / "graph", PACKAGE / "detector", PACKAGE / "core" / "spec.py")
     known = _cached(settings.cache, ("source", _stamps([path]), readers), make)
     return _left_out(path, known) if isinstance(known, str) else known
 
