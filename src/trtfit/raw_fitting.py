@@ -9,7 +9,7 @@ from . import rules
 from .core.bundle.manifest import Batch, Claim, Repair
 from .core.bundle.probe import TensorProbe
 from .core.console import note
-from .core.errors import BadInput, Refused
+from .core.errors import BadInput
 from .graph.fold import fold
 from .graph.inlining import inlined
 from .lower.batch import rebatch
@@ -17,10 +17,9 @@ from .rules import sizing
 from .targets import Target
 from .verify.pictures import spread, tried_size, verification_pictures
 from .verify.stimuli import Stimuli, Tensors
-from .verify.tensors import compare_by_tensor
+from .verify.tensors import compare_by_tensor, refuse_chance
 
 _MOST_PICTURES = 5  # each is run on three scales
-_CHANCE = ("Random", "Bernoulli", "Multinomial")
 _FOLDED = "gone once shapes are fixed and constants folded"
 
 
@@ -57,9 +56,7 @@ def check_request(model: ir.Model, size: tuple[int, int] | None) -> None:
     """Raises what would stop `fit` on every target."""
     _check_size(model, size)
     sizing.input_shapes(model, size)
-    chance = next((node for node in model.graph.all_nodes() if node.op_type.startswith(_CHANCE)), None)
-    if chance is not None:
-        raise Refused(f"the {chance.op_type} node '{chance.name}' draws random numbers, so no result can be verified.")
+    refuse_chance(model)
 
 
 def _needs_rebatching(model: ir.Model, batch: Batch) -> bool:

@@ -178,7 +178,9 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], own_pictures: bool, precisi
 def _assumptions(lifted: Lifted, selection: Selection, confirmed: Confirmed | None) -> list[Claim]:
     """What the file does not state. Expected detections prove each part in which they tell this choice from others."""
     claims = [confirmed.claim] if confirmed else []
-    if lifted.head:
+    if confirmed and confirmed.untried:
+        claims.append(Claim("assumed", f"{lifted.head}; no expected detection comes from {confirmed.untried}"))
+    elif lifted.head:
         claims.append(Claim("proved" if confirmed else "assumed", lifted.head))
     conventions = lifted.conventions and replace(lifted.conventions, iou_threshold=selection.iou_threshold)
     for topic, text in (conventions.statements() if conventions else {}).items():

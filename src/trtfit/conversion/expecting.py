@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .. import sources
 from ..core.bundle.convert_command import as_flags
 from ..core.bundle.manifest import Claim
@@ -12,7 +14,9 @@ from ..core.errors import Refused, TrtfitError
 from ..core.pictures import read_picture
 from ..core.spec import CHANNELS, FITS, InputSpec, Selection
 from ..core.steps.preprocess import normalise, prepare
-from ..core.steps.selecting import Candidates
+from ..core.steps.selecting import Candidates, select
+from ..detector.head.binding import BoundHead
+from ..detector.head.in_numpy import cells_of
 from ..detector.steps import Flow, meaning_of
 from ..sources.conventions import IMAGENET_MEAN, IMAGENET_STD, Conventions
 from ..sources.hints import Hints, show
@@ -42,6 +46,7 @@ _NOTHING_FITS = (
 class Confirmed:
     claim: Claim
     topics: frozenset[str]  # those of `Conventions.statements` on which every other usual choice fails
+    untried: str | None = None  # what a head file says that no expected detection depends on
 
 
 class _Trial:
@@ -51,6 +56,7 @@ class _Trial:
         self.detector = detector = lifted.detector
         self._score = meaning_of(detector.scoring)
         self._answers: dict[tuple[InputSpec, int], Candidates] = {}
+        self._rows: dict[tuple[InputSpec, int], np.ndarray] = {}  # of the whole table, for each of an answer's
         self.pictures, self._numberings = expectation.pictures, expectation.numberings(detector.classes)
 
     def difference(self, spec: InputSpec, selection: Selection) -> str | None:
@@ -67,6 +73,14 @@ class _Trial:
     def distance(self, conventions: Conventions) -> float:
         return min(self._distance(self._spec(conventions), ids) for ids in self._numberings)
 
+    def detected_rows(self, selection: Selection) -> np.ndarray:
+        """Those that the expected detections come from."""
+        spec, rows = self.detector.input, []
+        for index, expected in enumerate(self.pictures):
+            picks = select(*self._answer(spec, index), selection._replace(score_threshold=expected.floor - 1e-3))
+            rows.append(self._rows[spec, index][picks.rows])
+        return np.concatenate(rows)
+
     def _distance(self, spec: InputSpec, ids: Sequence[int]) -> float:
         return self.pictures[0].distance(self._answer(spec, 0), spec, ids)
 
@@ -80,6 +94,7 @@ class _Trial:
             assert table
             telling = table.scores.max(axis=1).argsort()[-5000:]  # all rows under dozens of conventions take gigabytes
             self._answers[spec, index] = Candidates(table.boxes[telling], table.scores[telling])
+            self._rows[spec, index] = telling
         return self._answers[spec, index]
 
 
@@ -98,7 +113,21 @@ def confirm(
         raise _refusal(f"the detections are not those in {expectation.file}: {problem}", flags, source.hints, command)
     choices = _other_choices(own) if own else {}
     topics = frozenset(topic for topic, others in choices.items() if not any(map(trial.fits, others)))
-    return Confirmed(_claim(expectation.file.name, expectation.pictures), topics)
+    untried = _untried(lifted.detector.head, trial.detected_rows(selection)) if lifted.head_file else None
+    return Confirmed(_claim(expectation.file.name, expectation.pictures), topics, untried)
+
+
+def _untried(head: BoundHead, rows: np.ndarray) -> str | None:
+    """A wrong anchor shows only in the detections that come from it."""
+    priors, first, levels = head.description.priors, 0, []
+    if priors is None or priors.table:
+        return "most rows of priors.table" if priors else None
+    for number, grid in enumerate(head.grids):
+        own = rows[(rows >= first) & (rows < first + grid.boxes)] - first
+        if len(set(cells_of(grid, priors)[1][own].tolist())) < grid.anchors:
+            levels.append(f"priors.levels[{number}]")
+        first += grid.boxes
+    return f"some anchors of {', '.join(levels)}" if levels else None
 
 
 def refuse_with_head(

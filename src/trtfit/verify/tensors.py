@@ -21,6 +21,7 @@ MAX_INPUT_ELEMENTS = 2**27
 # Rounding can tip these one way or the other, and then the outputs differ by far.
 _TIPPING = {"TopK", "ArgMax", "ArgMin", "NonMaxSuppression", "Floor", "Ceil", "Round", "Greater", "Less"}
 _TRIES = 3
+_CHANCE = ("Random", "Bernoulli", "Multinomial")
 
 
 class Comparison(NamedTuple):
@@ -40,9 +41,7 @@ def compare_by_tensor(
     if copies * sum(map(math.prod, shapes.values())) > MAX_INPUT_ELEMENTS:
         raise BadInput(f"the model's inputs have over {MAX_INPUT_ELEMENTS} elements. Choose a smaller size or batch.")
     nodes = list(original.graph.all_nodes())
-    chance = next((node for node in nodes if node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))), None)
-    if chance is not None:
-        raise Refused(f"the {chance.op_type} node '{chance.name}' draws random numbers, so no result can be verified.")
+    refuse_chance(original)
     (old, runtime), (new, _) = _runner(original), _runner(fitted)
     halves = any(value.dtype == ir.DataType.FLOAT16 for node in fitted.graph for value in node.outputs)
     tries = _TRIES if any(node.op_type in _TIPPING for node in nodes) else 1
@@ -70,6 +69,12 @@ def compare_by_tensor(
         cure = ". Give --images that show what it detects" if stimuli.takes_pictures else ""
         text = f"{text}. But they all leave '{blank[0]}' empty or unchanged{cure}"
     return Comparison(shown.probe(), Claim("assumed" if blank else "proved", text), shown.item)
+
+
+def refuse_chance(model: ir.Model) -> None:
+    chance = next((node for node in model.graph.all_nodes() if node.op_type.startswith(_CHANCE)), None)
+    if chance is not None:
+        raise Refused(f"the {chance.op_type} node '{chance.name}' draws random numbers, so no result can be verified.")
 
 
 class _Shown:

@@ -81,6 +81,22 @@ def test_eval_reads_the_original_by_the_bundles_own_copy(raw_ssd, file, tmp_path
         trtfit.convert(model, bundle, target="trt-8.5", head=bundle / "head.json")
 
 
+@pytest.mark.parametrize(("anchor", "status"), [([64, 64], "proved"), ([640, 64], "assumed")])
+def test_expected_detections_prove_a_file_only_if_they_come_from_every_anchor(raw_ssd, file, tmp_path, anchor, status):
+    model, head = raw_ssd.save(tmp_path / "m.onnx"), file(changes={"conventions.iou_threshold": 0.9})
+    (tmp_path / "images").mkdir()
+    Image.fromarray(PICTURE).save(tmp_path / "images/a.png")
+    options = {"target": "trt-8.5", "nms": "none", "images": tmp_path / "images"}
+    found = trtfit.load(trtfit.convert(model, tmp_path / "out", head=head, **options), backend="onnxruntime")(PICTURE)
+    listed = found if status == "proved" else found[:1]
+    (tmp_path / "found.json").write_text(
+        json.dumps({"image": "a.png", "detections": [each._asdict() for each in listed]})
+    )
+    head = file(changes={"conventions.iou_threshold": 0.9, "priors.levels.2.anchors.1": anchor})
+    bundle = trtfit.convert(model, tmp_path / "out", head=head, expect=tmp_path / "found.json", **options)
+    assert [claim.status for claim in open_bundle(bundle).manifest.claims if "my head.json" in claim.text] == [status]
+
+
 def test_flags_overrule_the_file(raw_ssd, file):
     spec = lift(raw_ssd, head=file(), channels="bgr").detector.input
     assert (spec.channels, spec.scale[0]) == ("bgr", 1 / 128)

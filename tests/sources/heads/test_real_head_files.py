@@ -1,6 +1,7 @@
 """Real models whose decoding is not in their file, through the head files that `trtfit heads` prints."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -45,6 +46,13 @@ def test_it_gives_its_authors_detections(shared, convert, name):
     for target in ("jetpack-4.4", "rtx"):
         assert_matches_reference(bundle := convert(name, next(folder.glob("*.onnx")), target), folder)
     assert build_with_rtx(bundle / "model.onnx")
+
+
+def test_the_manuals_example(shared, tmp_path):
+    folder, page = shared / "models" / FOLDERS["ultraface"], Path(__file__).parents[3] / "docs/heads.md"
+    (tmp_path / "head.json").write_text(page.read_text("utf-8").split("```json\n")[1].partition("```")[0])
+    model, head = next(folder.glob("*.onnx")), tmp_path / "head.json"
+    assert_matches_reference(trtfit.convert(model, tmp_path / "out", target="jetpack-4.6", head=head), folder)
 
 
 def test_a_yolov5_that_stops_before_its_decoding(shared, convert, tmp_path):

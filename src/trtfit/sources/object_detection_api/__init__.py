@@ -28,8 +28,8 @@ def lift(model: ir.Model, hints: Hints) -> Lifted:
     name = family(model)
     if name != "SSD":
         raise Refused(
-            f"this is a {name} from the TensorFlow Object Detection API, which trtfit does not lift yet. From that "
-            "API it lifts SSDs (MobileNet, ResNet, FPN, EfficientDet); `trtfit check` lists what TensorRT would refuse."
+            f"this is a {name} from the TensorFlow Object Detection API, which trtfit cannot convert yet. From that "
+            "API it takes SSDs (MobileNet, ResNet, FPN, EfficientDet); `trtfit check` lists what TensorRT would refuse."
         )
     try:
         return _lift_ssd(model, hints)

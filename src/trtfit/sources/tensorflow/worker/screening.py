@@ -42,8 +42,8 @@ def refuse_other_families(graph: GraphDef, outputs: dict[str, str]) -> None:
     """Names the Object Detection API's other families now, not after minutes of conversion."""
     if family := _other_family(graph, outputs):
         raise Refused(
-            f"this is a {family} from the TensorFlow Object Detection API, which trtfit does not lift yet. From that "
-            "API it lifts SSDs (MobileNet, ResNet, FPN, EfficientDet)."
+            f"this is a {family} from the TensorFlow Object Detection API, which trtfit cannot convert yet. From that "
+            "API it takes SSDs (MobileNet, ResNet, FPN, EfficientDet)."
         )
 
 
