@@ -1,5 +1,7 @@
 """`trtfit.pyz`: the packages `core` and `board` as one file that Python 3.6 runs, or imports from."""
 
+import functools
+import io
 import zipfile
 from pathlib import Path
 
@@ -22,13 +24,19 @@ from .core.spec import Detection
 
 
 def write_pyz(path: Path) -> None:
+    path.write_bytes(_archive())
+    path.chmod(0o755)
+
+
+@functools.cache
+def _archive() -> bytes:
     members = {"__main__.py": _MAIN.encode(), "trtfit/__init__.py": _API.encode()}
     for file in sorted(file for package in _SHIPPED for file in (_ROOT / package).rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:
             members[f"trtfit/{file.relative_to(_ROOT).as_posix()}"] = file.read_bytes()
-    with path.open("wb") as stream:
-        stream.write(b"#!/usr/bin/env python3\n")
-        with zipfile.ZipFile(stream, "w") as archive:
-            for name, data in members.items():  # undated, so that the same trtfit writes the same bytes
-                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-    path.chmod(0o755)
+    stream = io.BytesIO()
+    stream.write(b"#!/usr/bin/env python3\n")
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, data in members.items():  # undated, so that the same trtfit writes the same bytes
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return stream.getvalue()

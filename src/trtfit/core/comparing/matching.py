@@ -14,6 +14,7 @@ from ..steps.selecting import Candidates
 from .tolerances import Tolerance
 
 _SLIVER = 1e-5  # a box thinner than this may be rounded away
+_MOST_PAIRS = 1 << 15
 _WHOLE_PLANE = (-np.inf, -np.inf, np.inf, np.inf)
 
 
@@ -103,6 +104,9 @@ class _Trial:
         weakest = self._lowest(np.append(found.scores, max(selection.score_threshold, floor)).min())
         relevant = ~(candidates.scores < weakest).all(axis=1)
         self.boxes, self.scores = candidates.boxes[relevant], candidates.scores[relevant]
+        self._exact = self.boxes.astype(np.float64)
+        self._room = tolerance.for_edges(self._exact) * [-1, -1, 1, 1]  # outward
+        self._widest = self._exact + self._room
         shown = np.ones(len(found.scores), bool) if window is None else _visible(found.boxes, self.window, 0)
         self.found = Chosen(*(part[shown] for part in found))
         self.members = [
@@ -142,13 +146,17 @@ class _Trial:
         if self.selection.iou_threshold is None:
             return None
         rows, owners = self._all_rows(self.members)
-        for index, member in enumerate(self.members):
-            rivals = (owners > index) & self._compete(member.column, self.found.columns[owners])
-            if len(member.rows) and rivals.any():
-                apart = self._overlaps(member.rows, rows[rivals], -1).min(axis=0) <= self.selection.iou_threshold
-                clashing = np.setdiff1d(owners[rivals], owners[rivals][apart])
-                if len(clashing):
-                    return "a detection is extra, as a better one overlaps it: " + self._describe(clashing[0])
+        columns, counts = self.found.columns[owners], np.bincount(owners, minlength=1)
+        pairs = [np.zeros(0, int)]
+        for some in _chunks(len(rows), len(rows)):
+            rivals = (owners[some, None] < owners) & self._compete(columns[some, None], columns)
+            first, second = self._overlapping(rows[some], rows, rivals, -1)
+            pairs.append(owners[some][first] * len(counts) + owners[second])
+        found, times = np.unique(np.concatenate(pairs), return_counts=True)
+        better, worse = found // len(counts), found % len(counts)
+        clashing = worse[times == counts[better] * counts[worse]]  # whichever rows the two came from
+        if len(clashing):
+            return "a detection is extra, as a better one overlaps it: " + self._describe(clashing[0])
         return None
 
     def omission(self) -> Optional[str]:
@@ -183,12 +191,14 @@ class _Trial:
         for column in set(classes.tolist()):
             if np.count_nonzero(classes == column) >= selection.max_per_class:
                 out |= (columns == column) & (lowest <= np.sort(tops[classes == column])[-selection.max_per_class])
-        for member in members if selection.iou_threshold is not None else ():
-            at = np.flatnonzero(~out & self._compete(member.column, columns) & (lowest <= member.score))
-            if len(at) and len(member.rows):
-                itself = (member.rows[:, None] == rows[at]) & (self._owner(member.column) == self._owner(columns[at]))
-                overlapping = self._overlaps(member.rows, rows[at], 1) > selection.iou_threshold
-                out[at] = (overlapping & ~itself).any(axis=0)
+        if selection.iou_threshold is None:
+            return out
+        theirs, owners = self._all_rows(members)
+        for some in _chunks(len(theirs), len(rows)):
+            at, column, top = np.flatnonzero(~out), classes[owners[some], None], tops[owners[some], None]
+            itself = (theirs[some, None] == rows[at]) & (self._owner(column) == self._owner(columns[at]))
+            rivals = self._compete(column, columns[at]) & (lowest[at] <= top) & ~itself
+            out[at[self._overlapping(theirs[some], rows[at], rivals, 1)[1]]] = True
         return out
 
     def _hidden(self) -> List[_Member]:
@@ -206,8 +216,7 @@ class _Trial:
             if len(better) >= self.selection.max_detections:
                 break
             others, _ = self._all_rows([one for one in better if self._compete(column, one.column)])
-            limit = self.selection.iou_threshold
-            if limit is None or not (self._overlaps(own.rows, others, -1) > limit).any():
+            if self.selection.iou_threshold is None or not len(self._overlapping(own.rows, others, True, -1)[0]):
                 winners.append(own)
         return winners
 
@@ -238,11 +247,17 @@ class _Trial:
         rows = np.flatnonzero(self.scores.max(axis=1) > threshold)
         return rows, self.scores[rows].argmax(axis=1)
 
+    def _overlapping(self, first: np.ndarray, second: np.ndarray, wanted: Any, direction: int) -> Tuple[Any, Any]:
+        """Of the `wanted` pairs of these rows, the places of those whose IoU may be (1) or must be (-1) too high."""
+        a, b = self._widest[first].T[..., None], self._widest[second].T
+        i, j = np.nonzero(wanted & (a[0] < b[2]) & (b[0] < a[2]) & (a[1] < b[3]) & (b[1] < a[3]))  # few pairs touch
+        above = self._overlaps(first[i], second[j], direction) > self.selection.iou_threshold
+        return i[above], j[above]
+
     def _overlaps(self, first: np.ndarray, second: np.ndarray, direction: int) -> np.ndarray:
-        """For each pair of these rows, the highest (1) or lowest (-1) IoU that moving their edges can give."""
-        outward = np.array([-1, -1, 1, 1]) * direction
-        a, b = self.boxes[first][:, None].astype(np.float64), self.boxes[second][None].astype(np.float64)
-        room_a, room_b = self.tolerance.for_edges(a) * outward, self.tolerance.for_edges(b) * outward
+        """Row by row, the highest (1) or lowest (-1) IoU that moving their edges can give."""
+        a, b = self._exact[first], self._exact[second]
+        room_a, room_b = self._room[first] * direction, self._room[second] * direction
         starts, ends = np.maximum(a + room_a, b + room_b)[..., :2], np.minimum(a + room_a, b + room_b)[..., 2:]
         shared = _area(np.concatenate([starts, ends], axis=-1))
         # The edges that bound the shared part have moved with it. The others move against it.
@@ -256,7 +271,7 @@ class _Trial:
         rows = np.concatenate([np.zeros(0, int)] + [member.rows for member in members])
         return rows, np.repeat(np.arange(len(members)), np.array([len(member.rows) for member in members], int))
 
-    def _compete(self, column: int, others: Any) -> np.ndarray:
+    def _compete(self, column: Any, others: Any) -> np.ndarray:
         return (others == column) | self.selection.class_agnostic
 
     def _best(self, rows: np.ndarray) -> np.ndarray:
@@ -270,6 +285,12 @@ class _Trial:
 
     def _describe(self, index: int) -> str:
         return self.describe(*(part[index] for part in self.found))
+
+
+def _chunks(count: int, partners: int) -> List[slice]:
+    """Of so many rows, to be paired with so many others in little memory."""
+    step = max(_MOST_PAIRS // max(partners, 1), 1)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def _sources(candidates: Candidates, one: tuple, tolerance: Tolerance, window: Sequence[float]) -> np.ndarray:
