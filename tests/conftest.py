@@ -1,5 +1,6 @@
 """Shared by every test, on Python 3.6 too."""
 
+import collections
 import os
 from pathlib import Path
 
@@ -16,8 +17,17 @@ def shared():
     return SHARED
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    cases = collections.Counter()
     for item in items:
         if "shared" in item.fixturenames:
             item.add_marker(pytest.mark.real_models)
+        slow = item.get_closest_marker("slow")
+        cases[item.function] += 1
+        if slow and cases[item.function] > slow.kwargs.get("keep", 0) and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip("slow: give --slow"))

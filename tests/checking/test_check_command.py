@@ -92,6 +92,7 @@ def test_a_malformed_graph_is_bad_input(saved, command, text):
 
 
 @pytest.mark.parametrize("target", ["trt-7.1", "trt-8.2", "trt-8.5", "rtx"])
+@pytest.mark.slow(keep=1)
 def test_a_detector_is_cured_by_convert_and_what_that_writes_passes(tmp_path, command, target):
     code, out, _ = command("check", SAMPLE, "--target", target)
     assert (code, "`convert` cures every blocker: it drops" in out) == (1, True)

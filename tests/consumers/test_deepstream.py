@@ -64,6 +64,7 @@ def nvinfer(bundle, engine, picture):
 
 
 @pytest.mark.parametrize(("target", "batch"), [("jetpack-4.4", 1), ("jetpack-6.2", 2)])
+@pytest.mark.slow(keep=1)
 def test_nvinfer_sees_what_the_original_sees(target, batch, subject, engine, tmp_path):
     bundle = trtfit.convert(subject.model, tmp_path / "bundle", target=target, consumer="deepstream", batch=batch)
     assert_sees_what_the_original_sees(nvinfer(bundle, engine, subject.picture), subject)
@@ -91,6 +92,7 @@ def test_it_says_where_such_boxes_are_still_dropped(target, fit, drops):
 
 
 @pytest.mark.parametrize(("target", "batch", "by_vic"), [("jetpack-6.2", 3, True), ("trt-10.3", 1, False)])
+@pytest.mark.slow(keep=1)
 def test_the_applications_configs(target, batch, by_vic, tmp_path):
     bundle = trtfit.convert(sample.MODEL, tmp_path / "b", target=target, consumer="deepstream", batch=batch)
     commands = "\n".join(open_bundle(bundle).manifest.commands)

@@ -76,6 +76,7 @@ def test_a_face_with_no_person_is_an_object_and_numbers_stay_text(convert_with_l
         ("trt-11", "fp16", None, "--precision fp16 keeps it off TensorRT"),  # where FP16 is written into the graph
     ],
 )
+@pytest.mark.slow(keep=1)
 def test_the_device_and_what_precision_does(target, precision, device, warning, tmp_path):
     bundle = trtfit.convert(sample.MODEL, tmp_path / "b", target=target, consumer="frigate", precision=precision)
     assert read_config(bundle)["detectors"]["onnx"].get("device") == device

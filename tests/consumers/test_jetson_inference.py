@@ -63,6 +63,7 @@ def printed_flags(bundle):
 
 
 @pytest.mark.parametrize("target", ["jetpack-4.4", "jetpack-6.2"])
+@pytest.mark.slow(keep=1)
 def test_detectnet_sees_what_the_original_sees(target, subject, engine, tmp_path):
     bundle = trtfit.convert(subject.model, tmp_path / "bundle", target=target, consumer="jetson-inference")
     found = detectnet(bundle, engine(bundle / "model.onnx"), subject.picture, printed_flags(bundle), "-4." in target)

@@ -98,6 +98,7 @@ def test_a_batch_of_one_states_whole_shapes(tmp_path):
     assert (config.input[0].dims, config.output[0].dims) == ([1, 3, 128, 128], [1, 1])
 
 
+@pytest.mark.slow
 def test_labels_stay_text(convert_with_labels, engine):
     found = ask(convert_with_labels("triton", AWKWARD_LABELS), engine, sample.PICTURE)
     assert {each["label"] for each in found} == set(AWKWARD_LABELS)

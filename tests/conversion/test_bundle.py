@@ -58,6 +58,7 @@ def test_the_manifest_reads_back_whole_and_hashes_every_file(made):
     assert [variant.nms for variant in manifest.variants] == ["batched", "none"]
 
 
+@pytest.mark.slow
 def test_the_manifest_records_a_command_that_makes_the_same_bundle(tmp_path):
     (tmp_path / "my names.txt").write_text("a\nb\nc\n")
     keywords = {
@@ -100,6 +101,7 @@ def test_each_command_offered_for_an_unclear_head_runs_as_pasted(make, count, tm
 
 
 @pytest.mark.parametrize("head", ["yolov8", "none"])
+@pytest.mark.slow(keep=1)
 def test_a_batch_too_large_to_verify_is_refused_with_commands_that_fit(head, tmp_path, capsys, monkeypatch):
     model = heads.yolov8().save(tmp_path / "m.onnx")
     monkeypatch.setattr(memory, "free_bytes", lambda: 40 * 3 * 4 * 3 * heads.WIDTH * heads.HEIGHT)

@@ -80,6 +80,7 @@ def test_what_the_pictures_cannot_tell_stays_assumed(convert, yolov5, tmp_path):
     ],
     ids=str,
 )
+@pytest.mark.slow(keep=1)
 def test_a_mismatch_names_the_flags_that_match_and_they_do(convert, yolov5, tmp_path, change, flags):
     export, model = yolov5
     given = replace(framework.YOLOV5, **change).record(export, tmp_path)
@@ -97,6 +98,7 @@ def test_a_mean_on_pytorchs_scale_is_not_advised_beside_a_std_on_the_other(conve
     assert flags == "--std 127.5" and main(command) == 0
 
 
+@pytest.mark.slow
 def test_it_names_a_head_that_the_graph_leaves_open(convert, tmp_path):
     export = heads.anchor_free_table()
     status, message = convert(export.save(tmp_path / "m.onnx"), framework.YOLOV8.record(export, tmp_path))
@@ -127,6 +129,7 @@ SPOILT = {
 
 
 @pytest.mark.parametrize("name", SPOILT)
+@pytest.mark.slow(keep=1)
 def test_detections_that_no_convention_gives_are_refused(convert, yolov5, tmp_path, name):
     export, model = yolov5
     status, message = convert(model, rewritten(framework.YOLOV5.record(export, tmp_path), SPOILT[name]))

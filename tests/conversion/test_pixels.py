@@ -32,6 +32,7 @@ def test_resizing_is_opencvs_or_pillows(fit, antialias, truncate, size):
 @pytest.mark.parametrize("sampling", ["half_pixel", "asymmetric", "align_corners"])
 @pytest.mark.parametrize("interpolation", ["bilinear", "nearest", "bicubic"])
 @pytest.mark.parametrize("size", [(300, 300), (64, 48), (1031, 587)])
+@pytest.mark.slow(keep=3)
 def test_every_interpolation_is_onnx_runtimes(interpolation, sampling, size):
     verify_resizing(InputSpec(*size, interpolation=interpolation, sampling=sampling), Classes((1, 2), ("a", "b")))
 

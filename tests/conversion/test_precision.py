@@ -56,6 +56,7 @@ def test_tensors_that_overflow_stay_in_fp32(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["jetpack-4.6", "rtx"])
+@pytest.mark.slow(keep=1)
 def test_int8_quantises_all_but_the_first_convolution_and_the_head(target, scenes, tmp_path):
     bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target=target, precision="int8", images=scenes)
     convs = convolutions(bundle)
@@ -67,6 +68,7 @@ def test_int8_quantises_all_but_the_first_convolution_and_the_head(target, scene
         build_with_rtx(bundle / "model.onnx")
 
 
+@pytest.mark.slow
 def test_tensorrt_7_gets_a_calibration_cache_of_its_own_tensors(scenes, tmp_path):
     bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-4.4", precision="int8", images=scenes)
     header, *lines = (bundle / open_bundle(bundle).manifest.calibration).read_text("utf-8").splitlines()
@@ -122,6 +124,7 @@ def test_int8_spares_a_tensor_with_one_loud_channel(loudness, spared):
     assert 0 < np.std(exact - rough) < 0.05 * np.std(exact)
 
 
+@pytest.mark.slow
 def test_the_gate_catches_a_bad_calibration(scenes, tmp_path):
     pictures = tmp_path / "pictures"
     pictures.mkdir()

@@ -72,12 +72,14 @@ def refusal(tmp_path, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("name", BEFORE_NMS)
+@pytest.mark.slow(keep=1)
 def test_a_fault_before_nms_is_caught(name, refusal):
     fault, words = BEFORE_NMS[name]
     assert words in refusal(fault=fault)
 
 
 @pytest.mark.parametrize("name", BEFORE_NMS)
+@pytest.mark.slow(keep=1)
 def test_it_is_caught_on_a_picture_with_nothing_to_detect(name, refusal, monkeypatch):
     noise = Image.fromarray(np.random.default_rng(0).integers(60, 190, (40, 60, 3), np.uint8))
     monkeypatch.setattr(pictures, "built_in_picture", lambda: np.asarray(noise.resize((300, 200))))
@@ -85,11 +87,13 @@ def test_it_is_caught_on_a_picture_with_nothing_to_detect(name, refusal, monkeyp
 
 
 @pytest.mark.parametrize("name", AFTER_NMS)
+@pytest.mark.slow(keep=1)
 def test_a_misread_choice_of_detections_is_caught(name, refusal):
     assert "detection" in refusal("--nms", "none", fault=AFTER_NMS[name])
 
 
 @pytest.mark.parametrize("form", [efficient, batched, plain])
+@pytest.mark.slow(keep=1)
 def test_a_wrong_nms_stage_is_caught(form, refusal, monkeypatch):
     def emit(build, boxes, scores, task, honest=form.emit):
         return honest(build, boxes, scores, replace(task, selection=task.selection._replace(iou_threshold=0.6)))

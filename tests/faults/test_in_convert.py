@@ -172,11 +172,13 @@ def convert(tmp_path):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow(keep=2)
 def test_without_a_fault_it_converts(convert, way):
     assert (convert(way)() / "manifest.json").exists()
 
 
 @pytest.mark.parametrize(("way", "file", "old", "new"), FAULTS, ids=[f"{way}: {new[:50]}" for way, _, _, new in FAULTS])
+@pytest.mark.slow(keep=6)
 def test_with_one_it_refuses(convert, monkeypatch, tmp_path, way, file, old, new):
     run = convert(way)
     plant(monkeypatch, file, old, new)

@@ -47,6 +47,7 @@ def convert(tmp_path):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow(keep=1)
 def test_without_a_fault_it_gives_what_opencv_and_pillow_give(convert, name):
     assert (convert(name)() / "manifest.json").exists()
 
@@ -54,6 +55,7 @@ def test_without_a_fault_it_gives_what_opencv_and_pillow_give(convert, name):
 @pytest.mark.parametrize(
     ("name", "file", "old", "new"), FAULTS, ids=[f"{name}: {new[:50]}" for name, _, _, new in FAULTS]
 )
+@pytest.mark.slow(keep=2)
 def test_with_one_it_does_not(convert, monkeypatch, name, file, old, new):
     run = convert(name)
     monkeypatch.setattr("trtfit.conversion.expecting._flags_for", lambda *_: None)  # the search only costs time here

@@ -39,6 +39,7 @@ NAMES = [f"{step}: {name}, {fault[2][:30]}" for step, name, _, fault in CASES]
 
 
 @pytest.mark.parametrize(("step", "name", "options", "fault"), CASES, ids=NAMES)
+@pytest.mark.slow(keep=4)
 def test_the_step_is_named(monkeypatch, tmp_path, step, name, options, fault):
     if name == "darknet":
         pytest.importorskip("cv2")

@@ -70,6 +70,7 @@ def test_without_a_fault_the_fastest_path_is_proved(monkeypatch, tmp_path, optio
 
 
 @pytest.mark.parametrize(("options", "file", "old", "new"), KERNELS, ids=[old[:50] for _, _, old, _ in KERNELS])
+@pytest.mark.slow(keep=2)
 def test_a_faulty_kernel_is_done_without(monkeypatch, tmp_path, options, file, old, new):
     right = changed_text(RUNTIME + file, old, old).encode()
     source = runtime.kernel_source().replace(right, changed_text(RUNTIME + file, old, new).encode())

@@ -52,6 +52,7 @@ def thinned(tests):
     return [test for test in tests if test.name not in names] + slow[::40]
 
 
+@pytest.mark.slow
 def test_lowered_for_tensorrt_7_they_give_the_expected_outputs_or_are_refused():
     target, lowered, wrong = targets.find("trt-7.1"), collections.Counter(), {}
     for test in thinned([test for test in node_tests() if test.operators & TOUCHED and not test.operators & RANDOM]):

@@ -25,6 +25,7 @@ def judged(court, **settings):
     return session
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_is_laid_to_its_own_job_and_the_rest_go_on():
     scripts = {
         "harms the next": {"parse": "harm"},
@@ -88,6 +89,7 @@ def test_a_seed_gives_the_same_graphs_and_another_seed_others():
 
 
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_check_agrees_with_the_record_of_an_old_parser(path):
     record, target = json.loads(path.read_bytes()), targets.find(path.stem)
     outcomes, passed, blocked = record["outcomes"], {}, {}

@@ -49,6 +49,7 @@ def assert_refused(rig, result, *phrases):
 
 
 @pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.slow(keep=1)
 def test_a_killed_child_is_followed_by_another(rig, phase):
     rig.script(fault(phase, "kill"))
     result = rig.build()
@@ -57,6 +58,7 @@ def test_a_killed_child_is_followed_by_another(rig, phase):
 
 
 @pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.slow(keep=1)
 def test_a_starving_child_is_stopped_at_the_limit(rig, phase):
     rig.script(fault(phase, "starve"))
     result = rig.build("--memory", "250")
@@ -65,6 +67,7 @@ def test_a_starving_child_is_stopped_at_the_limit(rig, phase):
 
 
 @pytest.mark.parametrize("phase, how", list(zip(PHASES, ["stall", "freeze"] * 3)))
+@pytest.mark.slow(keep=1)
 def test_a_stalled_child_is_called_so_and_then_stopped(rig, phase, how):
     rig.script(fault(phase, how))
     result = rig.build(code=IMPATIENT)
@@ -170,6 +173,7 @@ def test_other_failures_are_explained(rig):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.slow(keep=1)
 def test_an_interrupted_build_leaves_no_engine_and_no_orphan(rig, number):
     rig.script(fault("prove", "stall"))
     handlers = "import signal as g; g.signal(g.SIGINT, g.default_int_handler); g.signal(g.SIGHUP, g.SIG_DFL); "
@@ -214,6 +218,7 @@ def test_two_builds_of_one_engine_build_it_once(rig):
     assert len(rig.builds()) == 1
 
 
+@pytest.mark.slow
 def test_a_silent_builder_never_makes_a_silent_build(rig):
     rig.script(fault("build", "long", graph="model.onnx"))
     with rig.start("build", rig.bundle) as process:
@@ -250,6 +255,7 @@ def test_it_runs_from_a_zip_with_no_locale(rig):
 
 
 @pytest.mark.parametrize("swappable, patience, attempts", [(0, 99, 3), (500, 99, 1), (500, 0.3, 3)])
+@pytest.mark.slow(keep=1)
 def test_swap_is_relied_on_only_while_it_can_help_and_the_build_moves(rig, swappable, patience, attempts):
     rig.script(fault("build", "slow", times=3))
     result = rig.build("--nms", "none", code=FULL_WHILE_BUILDING.format(patience, swappable) + MAIN)

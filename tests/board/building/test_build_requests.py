@@ -44,6 +44,7 @@ def ensured(rig, *words):
         ("10.3.0", "PREFER_PRECISION_CONSTRAINTS", 0b1000, ["TACTIC_DRAM", "WORKSPACE"]),
     ],
 )
+@pytest.mark.slow(keep=2)
 def test_fp16_by_flag_holds_the_decode_in_fp32(rig, version, constraint, sources, pools):
     rig.script(version=version, gpu=XAVIER)
     built(rig, "--precision", "FP16")
@@ -207,6 +208,7 @@ def test_an_unchanged_request_builds_nothing_even_after_a_move(rig):
 
 
 @pytest.mark.parametrize("change", ["weights", "tensorrt", "gpu", "damaged engine", "damaged record"])
+@pytest.mark.slow(keep=1)
 def test_run_gets_a_new_engine_in_place_of_a_stale_one(rig, change):
     engine = built(rig)
     rig.script(version="8.5.3" if change == "tensorrt" else "8.5.2", gpu=XAVIER if change == "gpu" else DESKTOP)

@@ -30,6 +30,7 @@ def proof(monkeypatch, tmp_path):
 @pytest.mark.parametrize("form", ["none", "batched"])
 @pytest.mark.parametrize("batch", [Batch(), Batch(3, 3, 3), Batch(1, 2, 4)])
 @pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.slow(keep=4)
 def test_a_right_engine_is_proved_on_the_fastest_path(proof, precision, batch, form):
     verdict = proof(precision, form, batch=batch)
     assert (verdict.wrong, verdict.unproved, verdict.path, verdict.slower) == (None, None, "graph", None)

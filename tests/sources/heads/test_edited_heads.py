@@ -128,6 +128,7 @@ NOT_READ = {
 
 
 @pytest.mark.parametrize(("make", "reason"), NOT_READ.values(), ids=NOT_READ)
+@pytest.mark.slow(keep=3)
 def test_what_cannot_be_shown_is_raw_and_no_head_will_take_it(make, reason):
     export = make()
     unknown = lift(export)

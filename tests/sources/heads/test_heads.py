@@ -60,6 +60,7 @@ def test_a_head_is_recognised_with_no_names_or_metadata(make, options, family):
 @pytest.mark.parametrize(
     "make", [heads.yolov3, heads.yolov4, heads.yolov5_by_scale, heads.yolov8, heads.yolov10, heads.yolox, heads.detr]
 )
+@pytest.mark.slow(keep=2)
 def test_a_dynamic_batch_verifies_and_builds(tmp_path, make):
     bundle = trtfit.convert(make().save(tmp_path / "m.onnx"), tmp_path / "out", target="rtx", batch=(1, 2, 2))
     assert open_bundle(bundle).manifest.variants[0].inputs[0].shape == (-1, 3, heads.HEIGHT, heads.WIDTH)
@@ -152,6 +153,7 @@ def test_offsets_without_their_anchors_keep_raw_outputs():
         (lambda: heads.yolov8(extra=1), set()),
     ],
 )
+@pytest.mark.slow(keep=2)
 def test_a_head_against_the_evidence_is_refused(export, allowed):
     export, taken = export(), set()
     for family in FAMILIES:

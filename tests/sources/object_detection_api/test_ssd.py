@@ -41,6 +41,7 @@ def assert_fit_for(bundle, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.slow(keep=1)
 def test_the_sample_finds_its_shapes(target, tmp_path):
     bundle = trtfit.convert(sample.MODEL, tmp_path / "a bundle", target=target)
     assert_fit_for(bundle, target)
@@ -114,6 +115,7 @@ def convert_edited(path, edit, folder):
 
 
 @pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.slow(keep=1)
 def test_an_edited_sample_still_finds_its_shapes(edit, tmp_path):
     bundle = convert_edited(sample.MODEL, edit, tmp_path)
     sample.assert_finds_the_shapes(trtfit.load(bundle, backend="onnxruntime")(sample.PICTURE))
