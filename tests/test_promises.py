@@ -18,7 +18,7 @@ from trtfit.core.steps.gathering import to_detections
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 ARGUMENTS = {
     "convert": "model output target board consumer nms images labels size batch precision max_loss score_threshold "
-    "iou_threshold weights head channels mean std fit fill best_class_only antialias class_agnostic expect",
+    "iou_threshold weights head channels mean std fit fill best_class_only antialias class_agnostic expect trust",
     "build": "bundle_or_onnx precision nms batch size dla memory_mb rebuild",
     "load": "bundle backend precision threshold",
     "Detection": "box score class_id label",
@@ -28,10 +28,11 @@ FLAGS = {
     "check": "--target --json",
     "convert": "--output --target --board --for --nms --images --labels --size --batch --precision --max-loss "
     "--score-threshold --iou-threshold --weights --head --channels --mean --std --fit --fill "
-    "--best-class --every-class --antialias --no-antialias --class-agnostic --expect",
-    "eval": "--annotations --images --original --detections --backend --precision --threshold --limit --json",
+    "--best-class --every-class --antialias --no-antialias --class-agnostic --expect --trust",
+    "eval": "--annotations --images --original --detections --backend --precision --threshold --limit --json "
+    "--split --trust",
     "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
-    "run": "--backend --precision --threshold --json --draw --frames",
+    "run": "--backend --precision --threshold --json --draw --frames --classes",
     "bench": "--backend --precision --threshold --size --seconds --json",
     "heads": "",
     "targets": "",

@@ -18,9 +18,9 @@ from support import sample
 import trtfit
 from trtfit import sources
 from trtfit.core.steps.gathering import to_detections
+from trtfit.graph.emitted import Emitted
 from trtfit.sources.hints import Hints
 from trtfit.verify.detections import ask_original
-from trtfit.verify.emitted import Emitted
 
 
 class Subject(NamedTuple):

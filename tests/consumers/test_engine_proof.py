@@ -15,7 +15,7 @@ from trtfit.board.proving import consumer
 from trtfit.board.runtime import kernels
 from trtfit.core.bundle import PROBE, open_bundle
 from trtfit.core.bundle.probe import load_probe
-from trtfit.verify.emitted import Emitted
+from trtfit.graph.emitted import Emitted
 
 PRECISIONS = ["fp32", "fp16", "int8"]
 

@@ -45,7 +45,7 @@ DARKNET = "sources/darknet/"
 API, PIXELS = "sources/object_detection_api/", "core/steps/preprocess.py"
 THIRD_PICTURE = (
     "    import numpy as np\n    third = build.op('Slice', np.float32([1, 1, 0.9, 1]).reshape(4, 1, 1), np.int64([0]), "
-    "build.slice(build.op('Shape', scores), 0, 0, 1))\n    scores = build.op('Mul', scores, third)\n"
+    "build.slice(build.op('Shape', decoded[1]), 0, 0, 1))\n    decoded[1] = build.op('Mul', decoded[1], third)\n"
 )
 FAULTS = [
     # Readers

@@ -40,8 +40,8 @@ AROUND_THE_KERNELS = [
     (RUNTIME + "gpu_nms.py", "best_class_only=selection.best_class_only", "best_class_only=True"),
     (
         RUNTIME + "gpu_pipeline.py",
-        "            self._stream.wait()\n        count,",
-        "            pass\n        count,",
+        "self._stream.wait()\n        count, self._count = self._count, 0\n        return [",
+        "pass\n        count, self._count = self._count, 0\n        return [",
     ),
     (RUNTIME + "gpu_pipeline.py", "self._run(_STAGES[1:])", "self._run(_STAGES[2:])"),
     (RUNTIME + "gpu_pipeline.py", "map(self._results.read, range(count))", "map(self._results.read, [0] * count)"),

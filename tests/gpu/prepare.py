@@ -16,8 +16,8 @@ from support.small_graphs import clipped_chain
 
 import trtfit
 from trtfit.graph.evaluate import Session
+from trtfit.graph.plugins import PLUGINS
 from trtfit.lower.precision import int8
-from trtfit.verify.plugins import PLUGINS
 
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parents[3] / "shared"))
 TARGET = os.environ.get("TRTFIT_GPU_TARGET", "jetpack-5.1")

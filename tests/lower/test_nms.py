@@ -13,10 +13,10 @@ from trtfit.core.comparing.scenes import crowd
 from trtfit.core.spec import Selection
 from trtfit.core.steps.gathering import choose
 from trtfit.core.steps.selecting import select
+from trtfit.graph.emitted import Emitted
 from trtfit.graph.evaluate import Session
 from trtfit.lower import nms
 from trtfit.lower.nms.stage import Task
-from trtfit.verify.emitted import Emitted
 
 ROWS = 120
 

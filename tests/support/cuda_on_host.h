@@ -51,7 +51,8 @@ static unsigned __ballot_sync(unsigned, bool flag) {
 
 #define __popc __builtin_popcount
 
-static unsigned atomicAdd(unsigned* at, unsigned step) { return (*at += step) - step; }
+template <typename Number>
+static Number atomicAdd(Number* at, Number step) { return (*at += step) - step; }
 
 template <typename To, typename From>
 static To same_bits(From value) {

@@ -17,6 +17,7 @@ from trtfit import consumers, rules, sources
 from trtfit.conversion.consumer_graphs import consumer_graphs
 from trtfit.conversion.detector_bundle import LOWEST_DEFAULT_THRESHOLD
 from trtfit.core.bundle.manifest import Batch
+from trtfit.graph.emitted import Emitted
 from trtfit.graph.fold import fold
 from trtfit.graph.inlining import inlined
 from trtfit.lower import nms
@@ -25,7 +26,6 @@ from trtfit.lower.nms.stage import Task
 from trtfit.rules import sizing
 from trtfit.sources.hints import Hints
 from trtfit.sources.lifted import Lifted
-from trtfit.verify.emitted import Emitted
 
 BATCHES = {"batch-3": Batch(3, 3, 3), "batch-1:2:4": Batch(1, 2, 4)}
 

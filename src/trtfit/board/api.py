@@ -1,7 +1,6 @@
 """The board's Python API: `build` and `load`."""
 
 import importlib.util
-import numbers
 from typing import Any, Optional
 
 from ..core.bundle import Bundle, PathLike, open_bundle
@@ -13,6 +12,7 @@ from .device import adapter, cuda
 from .runtime import BACKENDS, onnx_backend
 from .runtime.loaded import LoadedDetector, LoadedNetwork
 from .runtime.pipeline import HostPipeline
+from .runtime.wishes import checked_threshold
 
 __all__ = ["build", "load"]
 
@@ -33,12 +33,11 @@ def load(
     for name, value, choices in (("backend", backend, BACKENDS), ("precision", precision, PRECISIONS)):
         if value is not None and value not in choices:
             raise BadInput("the {} must be one of {}, not {!r}.".format(name, ", ".join(choices), value))
-    if threshold is not None and not (isinstance(threshold, numbers.Real) and 0 <= float(threshold) <= 1):
-        raise BadInput("the threshold is a score from 0 to 1, not {!r}.".format(threshold))
+    threshold = None if threshold is None else checked_threshold(threshold)
     opened = open_bundle(bundle)
     selection = opened.manifest.selection
     if selection and threshold is not None:
-        selection = selection._replace(score_threshold=float(threshold))
+        selection = selection._replace(score_threshold=threshold)
 
     if _choose_backend(backend) == "tensorrt":
         from .runtime import tensorrt_backend
@@ -49,7 +48,7 @@ def load(
     if selection is None:
         return LoadedNetwork(network, variant, "onnxruntime", precision)
     pipeline = HostPipeline(network, opened.manifest, variant, selection)
-    return LoadedDetector(pipeline, "onnxruntime", precision)
+    return LoadedDetector(pipeline, "onnxruntime", precision, opened.manifest, selection)
 
 
 def open_detector_bundle(folder: PathLike) -> Bundle:

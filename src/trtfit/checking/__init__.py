@@ -49,6 +49,10 @@ def _read(path: Path) -> ir.Model:
             f"{path} is a Darknet model, which no TensorRT reads, so there is no graph to check. `trtfit convert` "
             "writes one for your target."
         )
+    if kind == "checkpoint":
+        from ..sources.checkpoint import untrusted
+
+        raise untrusted(path)
     proto = None
     if kind == "tensorflow":
         from ..sources import tensorflow

@@ -58,7 +58,8 @@ class Forecaster:
         self._hints = replace(hints, size=_TRIAL_SIZE) if self._size_is_ours else hints
 
     def on(self, target: Target, findings: list[Finding]) -> Forecast:
-        if any(is_plugin(node.op_type) for node in self._model.graph.all_nodes()):
+        has_plugin = any(is_plugin(node.op_type) for node in self._model.graph.all_nodes())
+        if has_plugin and not isinstance(self._source, Lifted):
             return Forecast(False, "it cannot run a plugin to verify it. Give it the export without plugins.")
         try:
             forecast = self._trial(target.tensorrt, findings)

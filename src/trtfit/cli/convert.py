@@ -15,7 +15,9 @@ from .summary import print_summary
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "model", type=Path, help="ONNX, a TensorFlow frozen graph, SavedModel or .tar.gz, or a Darknet .cfg or .weights"
+        "model",
+        type=Path,
+        help="ONNX, best.pt, a TensorFlow graph, SavedModel or .tar.gz, or a Darknet .cfg or .weights",
     )
     add("-o", "--output", type=Path, required=True, metavar="BUNDLE", help="the folder to write")
     add("--target", help="such as jetpack-4.6 or trt-10.3; `trtfit targets` lists them (default: this machine's)")
@@ -48,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--score-threshold", type=float, metavar="X", help="default: the model's own, but at least 0.25")
     add("--iou-threshold", type=float, metavar="X", help="default: the model's own, else its family's")
     add("--weights", type=Path, metavar="FILE", help="the other half of a Darknet pair, if it is not beside the first")
+    add("--trust", action="store_true", help="let an Ultralytics checkpoint run its code, as loading it does")
 
     unstated = parser.add_argument_group("what a model file may not state (default: its metadata, else its family's)")
     add = unstated.add_argument

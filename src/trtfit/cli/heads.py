@@ -24,7 +24,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     rows = [(name, "head file" if name in HEAD_FILES else "family", file.about) for name, file in files.items()]
     print_table([("--head", "Kind", "The model's outputs"), *rows])
-    say("\n`trtfit convert` tells a family by its graph, or asks which it is. It uses a head file only if you name it.")
+    say("\n`trtfit convert` recognises these by itself, or asks which it is. Only the -raw ones must be named.")
     say("For another model, print the nearest, edit it, and give its path to --head:")
     say("  trtfit heads NAME > head.json")
     return 0

@@ -54,6 +54,7 @@ def convert(
     antialias: bool | None = None,
     class_agnostic: bool | None = None,
     expect: PathLike | None = None,
+    trust: bool = False,
 ) -> Path:
     """Converts `model` into a verified bundle, the folder `output`, and returns its path.
 
@@ -63,6 +64,8 @@ def convert(
     """
     keywords = dict(locals())
     given = tidied({name: value for name, value in keywords.items() if value is not _DEFAULTS.get(name)})
+    if not given.get("trust", True):  # there is no --no-trust to record
+        del given["trust"]
     return _convert(_options(given))
 
 
@@ -108,7 +111,7 @@ def _options(given: dict[str, Any]) -> Options:
     hints = Hints(**{field.name: given.get(field.name) for field in fields(Hints)})
     paths = {name: Path(given[name]) for name in ("images", "labels", "expect") if name in given}
     thresholds = given.get("score_threshold"), given.get("iou_threshold")
-    source = Source(model, hints.in_pixels(), paths.get("labels"), *thresholds)
+    source = Source(model, hints.in_pixels(), paths.get("labels"), *thresholds, given.get("trust", False))
     destination = Destination(target, program, given.get("nms"), program.batch(batch) if program else batch)
     precision = Precision(
         given.get("precision") or (program.precision if program else "fp32"),
@@ -122,7 +125,7 @@ def _options(given: dict[str, Any]) -> Options:
 def _read(source: Source, expectation: Expectation | None, command: Command) -> Lifted | Unknown:
     """Where the graph leaves the head open, expected detections can name it."""
     try:
-        found = sources.read(source.model, source.hints)
+        found = sources.read(source.model, source.hints, source.trust)
     except Undecided as error:
         if expectation is None:
             commands = command.for_heads([*error.heads, "none"])

@@ -11,8 +11,8 @@ from ..core.bundle.manifest import Batch, Claim, Manifest, Repair
 from ..core.bundle.probe import dump_probe
 from ..core.console import note
 from ..core.errors import BadInput
-from ..core.spec import Selection
-from ..core.steps.gathering import Chosen, to_detections
+from ..core.spec import Detection, Selection
+from ..core.steps.selecting import Candidates
 from ..detector import Detector
 from ..graph.edit import is_quantised
 from ..graph.saving import save
@@ -27,11 +27,13 @@ from ..targets import Target
 from ..verify.detections import Case, ask_original, verify_selection
 from ..verify.expected import Expectation
 from ..verify.exposure import check_exposure
+from ..verify.extras import detections_of, verify_extras
 from ..verify.pictures import BUILT_IN, tried_size, verification_pictures
 from ..verify.rehearsal import verify_reading
 from ..verify.resizing import verify_resizing
 from .consumer_graphs import choose_form, consumer_graphs
 from .expecting import Confirmed, confirm
+from .extras import fit_to
 from .graphs import Graph, runtime_graphs, store
 from .memory import check_batch
 from .options import Options, Source
@@ -48,19 +50,23 @@ def write_detector(
 ) -> Manifest:
     source, destination, precision = options.source, options.destination, options.precision
     target, consumer, batch = destination.target, destination.consumer, destination.batch or Batch()
+    lifted = fit_to(lifted, destination, options.command)
     classes = labels.resolve(source.model, source.labels, lifted.detector.classes)
-    detector = replace(lifted.detector, classes=classes).selecting(_selection(lifted, source))
+    lifted = replace(lifted, detector=replace(lifted.detector, classes=classes))
+    detector = lifted.detector.selecting(_selection(lifted, source))
     pictures = verification_pictures(options.evidence.images, lifted.original.picture_size, tried_size(batch))
     verify_resizing(detector.input, detector.classes)
+    verify_extras(detector)
     confirmed = confirm(lifted, expectation, detector.selection, source, options.command) if expectation else None
-    if lifted.head and not (confirmed or source.hints.mean or source.hints.std):
+    if lifted.head and not (confirmed or "pixels" in lifted.stated or source.hints.mean or source.hints.std):
         check_exposure(detector, pictures[BUILT_IN])
 
     note(f"Writing the {detector.family} for {target}")
     networks, repairs = _networks(detector, target, batch, precision.name, scratch)
     repairs += guard_overflow(networks, detector, list(pictures.values()))
     task = Task(target, detector.selection, batch, box_count(networks[batch]), len(detector.classes.ids))
-    form = choose_form(consumer, task, destination.nms) if consumer else nms.choose(task, destination.nms)
+    wanted = "none" if detector.extras else destination.nms
+    form = choose_form(consumer, task, wanted) if consumer else nms.choose(task, wanted)
     compared = min(nms.candidates(form, task) or 0, task.rows * task.classes) if form == "plain" else 0
     check_batch(detector.trunk, batch, options.command, compared)
 
@@ -120,7 +126,8 @@ def _selection(lifted: Lifted, source: Source) -> Selection:
     if own.iou_threshold is None and (source.iou_threshold is not None or own.class_agnostic):
         flag = "--class-agnostic" if own.class_agnostic else "--iou-threshold"
         raise BadInput(f"this model needs no NMS, so {flag} has nothing to change. Leave it out.")
-    default = own.score_threshold if lifted.head_file else max(own.score_threshold, LOWEST_DEFAULT_THRESHOLD)
+    kept = lifted.head_file or "threshold" in lifted.stated
+    default = own.score_threshold if kept else max(own.score_threshold, LOWEST_DEFAULT_THRESHOLD)
     return own._replace(
         score_threshold=default if source.score_threshold is None else float(source.score_threshold),
         iou_threshold=own.iou_threshold if source.iou_threshold is None else float(source.iou_threshold),
@@ -149,6 +156,7 @@ def _describe(detector: Detector, options: Options) -> Manifest:
         selection=detector.selection,
         classes=detector.classes,
         hints=hints,
+        extras=detector.extras,
     )
 
 
@@ -166,11 +174,12 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], own_pictures: bool, precisi
     detections = sum(len(case.expected.scores) for case in cases)
     where = f"{len(cases)} pictures" if own_pictures else "the built-in picture (--images DIR adds yours)"
     where += ", prepared and read as below" if lifted.conventions else ""
+    extras = f", with their {lifted.detector.extras.kind}," if lifted.detector.extras else ""
     exact = "" if precision == "fp32" or is_quantised(lifted.detector.trunk.graph) else "in FP32, "
     return Claim(
         "proved",
         f"{exact}the same answers as the original in {lifted.original.runtime} on {where}: "
-        f"all {len(cases[0].answer.boxes)} boxes and their scores before NMS, "
+        f"all {len(cases[0].answer.boxes)} boxes and their scores{extras} before NMS, "
         f"and {detections} detection{'s' * (detections != 1)} after it",
     )
 
@@ -178,13 +187,14 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], own_pictures: bool, precisi
 def _assumptions(lifted: Lifted, selection: Selection, confirmed: Confirmed | None) -> list[Claim]:
     """What the file does not state. Expected detections prove each part in which they tell this choice from others."""
     claims = [confirmed.claim] if confirmed else []
-    if confirmed and confirmed.untried:
-        claims.append(Claim("assumed", f"{lifted.head}; no expected detection comes from {confirmed.untried}"))
+    if confirmed and confirmed.untried and "head" not in lifted.stated:
+        claims.append(Claim("assumed", f"{lifted.head}; {confirmed.untried}"))
     elif lifted.head:
-        claims.append(Claim("proved" if confirmed else "assumed", lifted.head))
+        claims.append(Claim("proved" if confirmed or "head" in lifted.stated else "assumed", lifted.head))
     conventions = lifted.conventions and replace(lifted.conventions, iou_threshold=selection.iou_threshold)
     for topic, text in (conventions.statements() if conventions else {}).items():
-        if confirmed and topic in confirmed.topics:
+        as_stated = topic in lifted.stated and (topic != "nms" or conventions == lifted.conventions)
+        if as_stated or (confirmed and topic in confirmed.topics):
             claims.append(Claim("proved", text))
         else:
             claims.append(Claim("assumed", text + "; the expected detections fit other choices too" * bool(confirmed)))
@@ -203,10 +213,9 @@ def _repairs(lifted: Lifted, made: Sequence[Repair], target: Target) -> tuple[Re
     return (*gone, *made)
 
 
-def _comparison(detector: Detector, case: Case, found: Chosen) -> Comparison:
-    height, width = case.picture.shape[:2]
-    sides = (to_detections(side, detector.input, detector.classes, width, height) for side in (case.expected, found))
-    return Comparison(case.name, case.picture, *sides)
+def _comparison(detector: Detector, case: Case, found: list[Detection]) -> Comparison:
+    table, carried = Candidates(*case.answer[:2]), case.answer.carried if detector.extras else None
+    return Comparison(case.name, case.picture, detections_of(detector, table, carried, case.expected, case.size), found)
 
 
 def _write(path: Path, text: str) -> None:

@@ -9,10 +9,12 @@ import numpy as np
 from .. import sources
 from ..core.bundle.convert_command import as_flags
 from ..core.bundle.manifest import Claim
+from ..core.comparing.listed import have_extras
 from ..core.console import note
 from ..core.errors import Refused, TrtfitError
 from ..core.pictures import read_picture
 from ..core.spec import CHANNELS, FITS, InputSpec, Selection
+from ..core.steps.extras import Carried, rotated_of
 from ..core.steps.preprocess import normalise, prepare
 from ..core.steps.selecting import Candidates, select
 from ..detector.head.binding import BoundHead
@@ -46,7 +48,7 @@ _NOTHING_FITS = (
 class Confirmed:
     claim: Claim
     topics: frozenset[str]  # those of `Conventions.statements` on which every other usual choice fails
-    untried: str | None = None  # what a head file says that no expected detection depends on
+    untried: str | None = None  # in words, what no expected detection shows of how the outputs were read
 
 
 class _Trial:
@@ -57,13 +59,15 @@ class _Trial:
         self._score = meaning_of(detector.scoring)
         self._answers: dict[tuple[InputSpec, int], Candidates] = {}
         self._rows: dict[tuple[InputSpec, int], np.ndarray] = {}  # of the whole table, for each of an answer's
+        self._carried: dict[tuple[InputSpec, int], Carried | None] = {}
         self.pictures, self._numberings = expectation.pictures, expectation.numberings(detector.classes)
 
     def difference(self, spec: InputSpec, selection: Selection) -> str | None:
         """None if every picture gives what is expected."""
         ids = min(self._numberings, key=lambda each: self._distance(spec, each))
         for index, expected in enumerate(self.pictures):
-            if problem := expected.difference(self._answer(spec, index), spec, selection, ids):
+            answer = self._answer(spec, index)
+            if problem := expected.difference(answer, self._carried[spec, index], spec, selection, ids):
                 return f"on {expected.path.name}, {problem}"
         return None
 
@@ -77,7 +81,8 @@ class _Trial:
         """Those that the expected detections come from."""
         spec, rows = self.detector.input, []
         for index, expected in enumerate(self.pictures):
-            picks = select(*self._answer(spec, index), selection._replace(score_threshold=expected.floor - 1e-3))
+            answer, lower = self._answer(spec, index), selection._replace(score_threshold=expected.floor - 1e-3)
+            picks = select(*answer, lower, rotated_of(self._carried[spec, index]))
             rows.append(self._rows[spec, index][picks.rows])
         return np.concatenate(rows)
 
@@ -90,11 +95,14 @@ class _Trial:
     def _answer(self, spec: InputSpec, index: int) -> Candidates:
         if (spec, index) not in self._answers:
             planes = normalise(spec, prepare(spec, read_picture(self.pictures[index].path)))
-            table = self._score(Flow([planes[None]])).table
+            flow = self._score(Flow([planes[None]]))
+            table, carried = flow.table, flow.carried
             assert table
             telling = table.scores.max(axis=1).argsort()[-5000:]  # all rows under dozens of conventions take gigabytes
             self._answers[spec, index] = Candidates(table.boxes[telling], table.scores[telling])
             self._rows[spec, index] = telling
+            affordable = carried and (carried.prototypes is None or spec == self.detector.input)
+            self._carried[spec, index] = carried.of(telling) if carried and affordable else None
         return self._answers[spec, index]
 
 
@@ -114,6 +122,9 @@ def confirm(
     choices = _other_choices(own) if own else {}
     topics = frozenset(topic for topic, others in choices.items() if not any(map(trial.fits, others)))
     untried = _untried(lifted.detector.head, trial.detected_rows(selection)) if lifted.head_file else None
+    untried = untried and f"no expected detection comes from {untried}"
+    if (layout := lifted.detector.extras) and not any(have_extras(each.clear) for each in expectation.pictures):
+        untried = f"the expected detections have no {layout.kind}"
     return Confirmed(_claim(expectation.file.name, expectation.pictures), topics, untried)
 
 

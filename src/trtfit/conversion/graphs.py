@@ -26,6 +26,7 @@ class Graph:
     consumer: str | None = None
     meanings: Meanings | None = None  # of a consumer's tensors
     stage: ir.Model | None = None  # its NMS alone, which `build` tries on made-up boxes
+    extras: Sequence[ir.Value] = ()  # and any prototypes
 
 
 def runtime_graphs(networks: Mapping[Batch, ir.Model], form: str, task: Task, precision: str | None) -> list[Graph]:
@@ -35,7 +36,8 @@ def runtime_graphs(networks: Mapping[Batch, ir.Model], form: str, task: Task, pr
         own = replace(task, batch=batch)
         model = nms.with_nms(networks[batch], each, own)
         stage = None if each == "none" else nms.stage_of(model)
-        graphs.append(Graph(model, model.graph.outputs[-2:], each, own, precision, stage=stage))
+        outputs = list(model.graph.outputs)[0 if each == "none" else 4 :]
+        graphs.append(Graph(model, outputs[:2], each, own, precision, stage=stage, extras=outputs[2:]))
     return graphs
 
 

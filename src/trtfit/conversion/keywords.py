@@ -63,7 +63,7 @@ _KINDS: list[tuple[str, Callable[[Any], Any], str]] = [
     ("head", _path, "a name or a path"),
     ("target board consumer", _text, "a name"),
     ("nms precision channels fit", _word, "a name"),
-    ("best_class_only antialias class_agnostic", _switch, "True or False"),
+    ("best_class_only antialias class_agnostic trust", _switch, "True or False"),
     ("max_loss score_threshold iou_threshold fill", _number, "a number"),
     ("mean std", _several(_number, 3), "three numbers"),
     ("size", _several(_whole, 2), "(width, height), in whole pixels"),

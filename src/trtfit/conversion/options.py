@@ -28,6 +28,7 @@ class Source:
     labels: Path | None
     score_threshold: float | None
     iou_threshold: float | None
+    trust: bool = False
 
     def __post_init__(self) -> None:
         for flag, value in (("--score-threshold", self.score_threshold), ("--iou-threshold", self.iou_threshold)):

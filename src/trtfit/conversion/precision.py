@@ -12,6 +12,7 @@ from ..core.bundle.manifest import Batch, Claim, Repair
 from ..core.console import note
 from ..core.errors import BadInput, Refused
 from ..core.pictures import pictures_in, read_picture
+from ..core.steps.extras import Carried
 from ..core.steps.preprocess import prepare
 from ..core.steps.selecting import Candidates
 from ..detector import Detector
@@ -73,7 +74,11 @@ def lower_precision(
     # Pictures with nothing to detect still have their best boxes.
     threshold = min(detector.selection.score_threshold, max(float(scores.max()) for _, scores in exact) / 2)
     loss = gate.loss(exact, rough, detector.selection._replace(score_threshold=threshold))
-    return Lowered(halved, claims=[_judge(loss, f"{len(pictures)} pictures", "Use --precision fp32", precision)])
+    judging = f"{len(pictures)} pictures", "Use --precision fp32", precision
+    lost = _extras_lost(
+        networks, halved, detector.selecting(detector.selection._replace(score_threshold=threshold)), pictures
+    )
+    return Lowered(halved, claims=[_judge(each, *judging, what) for what, each in {"detections": loss, **lost}.items()])
 
 
 def _int8(networks: Networks, detector: Detector, precision: Precision, target: Target) -> Lowered:
@@ -94,31 +99,50 @@ def _int8(networks: Networks, detector: Detector, precision: Precision, target: 
     quantised = {batch: int8.quantise(network, scales) for batch, network in networks.items()}
     exact, rough = (_candidates(_single(each), detector, _read(held_out)) for each in (networks, quantised))
     way_out = "Use --precision fp16, or calibrate on more pictures like those it will see"
-    claim = _judge(
-        gate.loss(exact, rough, detector.selection), f"{len(held_out)} held-out pictures", way_out, precision
-    )
+    judging = f"{len(held_out)} held-out pictures", way_out, precision
+    claim = _judge(gate.loss(exact, rough, detector.selection), *judging)
+    lost = _extras_lost(networks, quantised, detector, _read(held_out))
+    others = [_judge(each, *judging, what) for what, each in lost.items()]
     if spared:
         rest = f"it spares {len(spared)} of {count} tensors, which rounding would upset"
         claim = claim._replace(text=f"{claim.text}; {rest}")
     if by_cache:
-        return Lowered(calibration=calibration_cache.text(scales), claims=[claim], simulated=_single(quantised))
-    return Lowered(quantised, claims=[claim], simulated=_single(quantised))
+        return Lowered(
+            calibration=calibration_cache.text(scales), claims=[claim, *others], simulated=_single(quantised)
+        )
+    return Lowered(quantised, claims=[claim, *others], simulated=_single(quantised))
 
 
-def _judge(loss: float | None, where: str, way_out: str, precision: Precision) -> Claim:
+def _judge(loss: float | None, where: str, way_out: str, precision: Precision, what: str = "detections") -> Claim:
     name = precision.name.upper()
     if loss is None:
         raise Refused(
             f"{name} cannot be judged: in FP32 the model detects nothing on the {where}. Give --images pictures that "
             "show what it detects."
         )
-    finding = f"{name} changes {loss:.1f}% of FP32's detections on {where}"
+    finding = f"{name} changes {loss:.1f}% of FP32's {what} on {where}"
     if not loss <= precision.max_loss:
         raise Refused(
             f"{finding}, and the limit is {precision.max_loss:g}%. No bundle was written. {way_out}; or accept the "
             "loss with --max-loss."
         )
     return Claim("approximate", f"{finding} (the limit is {precision.max_loss:g}%)")
+
+
+def _extras_lost(
+    exact: Networks, rough: Networks, detector: Detector, pictures: Iterable[np.ndarray]
+) -> dict[str, float | None]:
+    """By their kind, if the detector has any."""
+    if (layout := detector.extras) is None:
+        return {}
+    sessions = [Session(_single(each)) for each in (exact, rough)]
+
+    def answers() -> Iterator[tuple[Candidates, Carried, Carried]]:
+        for planes in _prepared(detector, pictures):
+            old, new = ([output[0] for output in session({"picture": planes[None]})] for session in sessions)
+            yield Candidates(*old[:2]), Carried(layout, *old[2:]), Carried(layout, *new[2:])
+
+    return {layout.kind: gate.extras_loss(answers(), detector.selection, detector.input)}
 
 
 def _single(networks: Networks) -> ir.Model:
@@ -136,7 +160,7 @@ def _prepared(detector: Detector, pictures: Iterable[np.ndarray]) -> Iterator[np
 def _candidates(network: ir.Model, detector: Detector, pictures: Iterable[np.ndarray]) -> list[Candidates]:
     session, kept = Session(network), []
     for planes in _prepared(detector, pictures):
-        boxes, scores = (output[0] for output in session({"picture": planes[None]}))
+        boxes, scores = (output[0] for output in session({"picture": planes[None]})[:2])
         best = np.argsort(-scores.max(axis=1))[:2000]  # all rows of a hundred pictures would take gigabytes
         kept.append(Candidates(boxes[best], scores[best]))
     return kept

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..board.proving import consumer, network
+from ..board.proving import consumer, extras, network
 from ..board.runtime.onnx_backend import open_network
 from ..core.bundle import PROBE, open_bundle
-from ..core.bundle.graph_outputs import by_role
+from ..core.bundle.graph_outputs import by_role, carried_by_graph
 from ..core.bundle.manifest import Claim, Manifest
 from ..core.bundle.probe import Probe, load_probe
+from ..core.steps.extras import Carried
 from ..core.steps.preprocess import prepare
 from ..core.steps.selecting import Candidates
 from ..detector import Detector
@@ -19,6 +20,7 @@ from ..verify.detections import Case, Mismatch
 from .precision import Lowered
 
 _MOST_SCORES = 1 << 22  # in a probe; a board compares them several times over
+_BEST_CARRIERS, _OTHER_CARRIERS = 256, 1024  # rows whose extras are stored
 _INT8_ROOM = 1.5  # TensorRT rounds other tensors than ONNX Runtime does, and errs as much in another direction
 _INT8_TRIES = 6
 
@@ -27,12 +29,15 @@ def choose_probe(cases: Sequence[Case], detector: Detector, lowered: Lowered) ->
     """The picture that shows most; for INT8, of those, the one that quantising disturbs least."""
     ranked = sorted(cases, key=lambda case: (-_clarity(case), -case.answer.scores.max()))
     if lowered.simulated is None:
-        return _probe(ranked[0])
+        return _probe(ranked[0], detector)
     session, probes = Session(lowered.simulated), []
     for case in [each for each in ranked[:_INT8_TRIES] if _clarity(each)] or ranked[:1]:
-        boxes, scores = session({"picture": prepare(detector.input, case.picture)[None]})
-        gap = network.gap(_probe(case), Candidates(boxes[0], scores[0]), detector.selection, "int8")
-        probes.append((min(gap.share, 1e3), _probe(case)))
+        boxes, scores, *more = (each[0] for each in session({"picture": prepare(detector.input, case.picture)[None]}))
+        probe = _probe(case, detector)
+        gap = network.gap(probe, Candidates(boxes, scores), detector.selection, "int8")
+        if detector.extras:
+            gap = max(gap, extras.gap(probe, Carried(detector.extras, *more), detector.input, "int8"))
+        probes.append((min(gap.share, 1e3), probe))
     share, probe = min(probes, key=lambda pair: pair[0])
     return probe._replace(int8_slack=max(1.0, _INT8_ROOM * share))
 
@@ -44,6 +49,11 @@ def weaknesses(probe: Probe, manifest: Manifest) -> list[Claim]:
     if first.consumer and not first.engine:
         return []
     unseen = network.blind_spot(probe, _answer(probe), manifest.selection, manifest.precision)
+    if manifest.extras and manifest.input and probe.extras is not None:
+        numbers = np.zeros((probe.rows.max() + 1, manifest.extras.width), np.float32)
+        numbers[probe.rows[probe.carriers]] = probe.extras
+        carried = Carried(manifest.extras, numbers, probe.prototypes)
+        unseen = unseen or extras.blind_spot(probe, carried, manifest.input, manifest.precision)
     if first.consumer:
         unseen = consumer.blind_spot(probe.detections, manifest, first, probe, manifest.precision)
     text = f"the engine is right: on these pictures `build` cannot tell it from one with {unseen}"
@@ -59,8 +69,11 @@ def try_bundle(folder: Path) -> None:
     pictures = np.stack([prepare(manifest.input, probe.picture)] * variant.batch.min)
     outputs = by_role(variant, run({variant.inputs[0].name: pictures}))
     precision = variant.precision or "fp32"
-    for answer in map(Candidates, outputs["boxes"], outputs["scores"]):
-        if problem := network.gap(probe, answer, manifest.selection, precision).fault:
+    for item, answer in enumerate(map(Candidates, outputs["boxes"], outputs["scores"])):
+        problem = network.gap(probe, answer, manifest.selection, precision).fault
+        if carried := carried_by_graph(outputs, item, manifest.extras):
+            problem = problem or extras.gap(probe, carried, manifest.input, precision).fault
+        if problem:
             way_out = {} if precision == "fp32" else {"way_out": "Use a higher --precision."}
             raise Mismatch(f"the finished bundle's {variant.file}", None, problem, **way_out)
 
@@ -71,11 +84,19 @@ def _clarity(case: Case) -> float:
     return float(sum(scores[columns == column].max() ** 2 for column in set(columns.tolist())))
 
 
-def _probe(case: Case) -> Probe:
+def _probe(case: Case, detector: Detector) -> Probe:
     boxes, scores = case.answer[:2]
     rows = np.sort(np.argsort(-scores.max(axis=1), kind="stable")[: _MOST_SCORES // scores.shape[1]])
     stored = boxes[rows].astype(np.float32), scores[rows].astype(np.float16)
-    return Probe(case.picture, case.expected, rows.astype(np.int32), *stored, whole=len(rows) == len(boxes))
+    probe = Probe(case.picture, case.expected, rows.astype(np.int32), *stored, whole=len(rows) == len(boxes))
+    if not (detector.extras and (carried := case.answer.carried)):
+        return probe
+    best = np.argsort(-scores[rows].max(axis=1), kind="stable")[:_BEST_CARRIERS]
+    carriers = np.union1d(best, np.arange(0, len(rows), len(rows) // _OTHER_CARRIERS + 1)).astype(np.int32)
+    prototypes = carried.prototypes
+    if prototypes is not None and np.abs(prototypes).max() < np.finfo(np.float16).max:
+        prototypes = prototypes.astype(np.float16)
+    return probe._replace(carriers=carriers, extras=carried.numbers[rows[carriers]], prototypes=prototypes)
 
 
 def _answer(probe: Probe) -> Candidates:

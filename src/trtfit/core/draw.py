@@ -12,23 +12,31 @@ import numpy as np
 from . import opencv
 from .errors import BadInput
 from .files import replacing
+from .results import bits_of, corners
 from .spec import Detection
 
 _GOLDEN_RATIO = 0.618034  # steps of it keep neighbouring classes' hues far apart
 _MAX_CAPTION = 40
 _JPEG_QUALITY = 92
+_MASK_COVER = 0.45
+_FAINT_POINT = 0.5  # a keypoint of less confidence is not drawn
+_COCO_JOINTS = 17
+_COCO_LIMBS = [(0, 1), (5, 6), (5, 11), (6, 12), (11, 12)]
+_COCO_LIMBS += [(joint, joint + 2) for joint in (0, 1, 2, 5, 6, 7, 8, 11, 12, 13, 14)]  # on along the same side
 
 
 def draw(picture: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
-    """A copy of an RGB picture, with a box and a caption for each detection."""
+    """A copy of an RGB picture, with a box, a caption and any extras for each detection."""
     canvas = np.array(picture, np.uint8, order="C")
     height, width = canvas.shape[:2]
     line = max(2, round(max(height, width) / 400))
     boxes = [[max(int(round(edge)), 0) for edge in detection.box] for detection in detections]
     worst_first = list(zip(detections, boxes))[::-1]  # so that the best ends up on top
     for detection, (x1, y1, x2, y2) in worst_first:
-        inside = canvas[y1:y2, x1:x2]
-        inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = _colour(detection.class_id)
+        _draw_extras(canvas, detection, line)
+        if detection.rotated_box is None:
+            inside = canvas[y1:y2, x1:x2]
+            inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = _colour(detection.class_id)
     for detection, (x1, y1, _, _) in worst_first:
         ink = _lettering("{} {:.2f}".format(detection.label[:_MAX_CAPTION], detection.score), 6 + 4 * line)
         ink = ink[:height, :width, None]
@@ -45,6 +53,35 @@ def save(picture: np.ndarray, path: Path) -> None:
     data = _encode(picture, path.suffix.lower() in (".jpg", ".jpeg"))
     with replacing(path) as file:
         file.write(data)
+
+
+def _draw_extras(canvas: np.ndarray, detection: Detection, line: int) -> None:
+    colour, mask = _colour(detection.class_id), bits_of(detection)
+    if mask is not None:
+        left, top, right, bottom = mask.place[:4]
+        pixels, covered = canvas[top:bottom, left:right], mask.inside()
+        pixels[covered] = pixels[covered] * (1 - _MASK_COVER) + np.multiply(colour, _MASK_COVER)
+    if detection.rotated_box is not None:
+        points = corners(np.array([detection.rotated_box]))[0]
+        for start, end in zip(points, np.roll(points, 1, axis=0)):
+            _stroke(canvas, start, end, line, colour)
+    if detection.keypoints is not None:
+        points, clear = detection.keypoints[:, :2], (detection.keypoints[:, 2:] >= _FAINT_POINT).all(axis=1)
+        for first, second in _COCO_LIMBS if len(points) == _COCO_JOINTS else ():
+            if clear[first] and clear[second]:
+                _stroke(canvas, points[first], points[second], line, colour)
+        for point in points[clear]:
+            _stroke(canvas, point, point, 2 * line, (255, 255, 255))
+
+
+def _stroke(canvas: np.ndarray, start: np.ndarray, end: np.ndarray, line: int, colour: Tuple[int, ...]) -> None:
+    if not np.isfinite([start, end]).all():
+        return
+    shares = np.linspace(0, 1, int(min(np.abs(end - start).max(), 4 * max(canvas.shape))) + 2)[:, None, None]
+    pen = np.indices((line, line)).reshape(2, -1).T - (line - 1) / 2
+    xs, ys = np.floor(start + shares * (end - start) + pen).reshape(-1, 2).T
+    inside = (xs >= 0) & (xs < canvas.shape[1]) & (ys >= 0) & (ys < canvas.shape[0])
+    canvas[ys[inside].astype(int), xs[inside].astype(int)] = colour
 
 
 def _colour(class_id: int) -> Tuple[int, ...]:

@@ -1,11 +1,13 @@
 """What a detector needs around its network: how pictures go in, and how detections are chosen and named."""
 
-from typing import NamedTuple, Optional, Tuple
+from typing import Any, NamedTuple, Optional, Tuple
 
 Triple = Tuple[float, float, float]
 CHANNELS = ("rgb", "bgr")
 FITS = ("stretch", "letterbox", "corner")
 INTERPOLATIONS = ("bilinear", "nearest", "bicubic")
+EXTRAS = KEYPOINTS, ROTATED, MASKS = "keypoints", "rotated boxes", "masks"
+MAX_MASK_SIDE = 1024  # cells of the prototypes, of which a kernel holds three rows
 SAMPLINGS = ("half_pixel", "asymmetric", "align_corners")
 
 
@@ -47,6 +49,20 @@ class Classes(NamedTuple):
     names: Tuple[str, ...]
 
 
+class Extras(NamedTuple):
+    """What each row of the table carries besides its box and scores.
+
+    Keypoints are x and y in fractions of the input, and perhaps a confidence. A rotated box is its centre, width and
+    height in the input's pixels, then radians; the row's own box is its upright hull. A mask is a weight for each of
+    the picture's prototypes.
+    """
+
+    kind: str  # one of EXTRAS
+    width: int  # numbers in a row
+    point_size: int = 0  # numbers in a keypoint
+    clip: bool = False  # keypoints are clipped to the picture
+
+
 class Detection(NamedTuple):
     """One object. The box is x1, y1, x2, y2 in the picture's own pixels, clipped to it."""
 
@@ -54,3 +70,18 @@ class Detection(NamedTuple):
     score: float
     class_id: int
     label: str
+
+    @property
+    def keypoints(self) -> Any:
+        """An array with x, y and, where the model has one, a confidence for each point; or None."""
+        return None
+
+    @property
+    def rotated_box(self) -> Any:
+        """Centre x, centre y, width, height and radians clockwise; or None. `box` is then its upright hull."""
+        return None
+
+    @property
+    def mask(self) -> Any:
+        """A bool array of the picture's height and width; or None."""
+        return None

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import onnx_ir as ir
 
-from ..core.spec import Classes, InputSpec, Selection
+from ..core.spec import Classes, Extras, InputSpec, Selection
 from ..graph.edit import cut
-from .head.binding import BoundHead, bind
+from .head.binding import BoundHead, bind, by_name
 from .head.description import Head
 from .steps import Decode, Gather, Network, Select, Step, output_shapes
 
@@ -35,6 +35,10 @@ class Detector:
         return self._all(Decode)[-1].head
 
     @property
+    def extras(self) -> Extras | None:
+        return self.head.extras
+
+    @property
     def selection(self) -> Selection:
         return self._all(Select)[-1].selection
 
@@ -50,6 +54,11 @@ class Detector:
 
     def selecting(self, selection: Selection) -> "Detector":
         return replace(self, steps=(*self.scoring, Select(selection), *self.choosing[1:]))
+
+    def with_boxes_alone(self) -> "Detector":
+        """Without its keypoints or masks, and without the layers that only those need."""
+        head = replace(by_name(self.head), keypoints=None, masks=None)
+        return replace(self, steps=one_stage(self.trunk, head, self.input, self.selection))
 
     def _all(self, kind: type[_Kind]) -> list[_Kind]:
         return [step for step in self.steps if isinstance(step, kind)]

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..core.steps.extras import Carried
 from ..core.steps.gathering import Chosen
 
 
@@ -14,6 +15,7 @@ class Answer(NamedTuple):
     boxes: np.ndarray  # [N, 4] before NMS
     scores: np.ndarray  # [N, C]
     chosen: Chosen | None = None  # the model's own detections; None where it holds no NMS
+    carried: Carried | None = None  # of every row
 
 
 class Original(Protocol):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..core.spec import Selection
+from ..core.steps.extras import Carried, rotated_of
 from ..core.steps.gathering import Chosen, gather
 from ..core.steps.selecting import Candidates, Picks, select
 from ..graph.edit import static_shape
@@ -23,6 +24,7 @@ class Flow(NamedTuple):
     table: Candidates | None = None  # x1, y1, x2, y2 in fractions of the input; scores from 0 to 1, with no background
     picks: Picks | None = None
     detections: Chosen | None = None
+    carried: Carried | None = None  # the table's extras; after Gather, the detections'
 
 
 Meaning = Callable[[Flow], Flow]
@@ -51,7 +53,11 @@ class Decode:
     head: BoundHead
 
     def meaning(self) -> Meaning:
-        return lambda flow: flow._replace(table=in_numpy.decode(self.head, flow.tensors))
+        def run(flow: Flow) -> Flow:
+            carried = in_numpy.decode_extras(self.head, flow.tensors)
+            return flow._replace(table=in_numpy.decode(self.head, flow.tensors), carried=carried)
+
+        return run
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +69,7 @@ class Select:
     def meaning(self) -> Meaning:
         def run(flow: Flow) -> Flow:
             assert flow.table
-            return flow._replace(picks=select(*flow.table, self.selection))
+            return flow._replace(picks=select(*flow.table, self.selection, rotated_of(flow.carried)))
 
         return run
 
@@ -75,7 +81,8 @@ class Gather:
     def meaning(self) -> Meaning:
         def run(flow: Flow) -> Flow:
             assert flow.table and flow.picks
-            return flow._replace(detections=gather(*flow.table, flow.picks))
+            carried = flow.carried.of(flow.picks.rows) if flow.carried else None
+            return flow._replace(detections=gather(*flow.table, flow.picks), carried=carried)
 
         return run
 

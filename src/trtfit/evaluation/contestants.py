@@ -11,20 +11,24 @@ from .. import sources
 from ..core.bundle import HEAD_FILE, Bundle
 from ..core.errors import BadInput
 from ..core.pictures import read_picture
+from ..core.results import with_something_shown
 from ..core.spec import Detection
-from ..core.steps.gathering import to_detections
+from ..core.steps.selecting import Candidates
 from ..sources.hints import Hints
 from ..sources.lifted import Lifted
 from ..verify.detections import ask_original
+from ..verify.extras import detections_of
 from ..verify.recorded import read_recording
 
 _AT_ONCE = 25  # an original may need a process of its own for each call
 
 
-def of_original(model: Path, bundle: Bundle, paths: Sequence[Path], threshold: float) -> Iterator[list[Detection]]:
+def of_original(
+    model: Path, bundle: Bundle, paths: Sequence[Path], threshold: float, trust: bool = False
+) -> Iterator[list[Detection]]:
     manifest = bundle.manifest
     assert manifest.input and manifest.selection and manifest.classes
-    lifted = sources.read(model, _hints(bundle))
+    lifted = sources.read(model, _hints(bundle), trust)
     if not isinstance(lifted, Lifted) or lifted.detector.classes.ids != manifest.classes.ids:
         raise BadInput(f"{model} is not the model of this bundle, which was made from {manifest.source}.")
     selection, size = manifest.selection._replace(score_threshold=threshold), lifted.original.picture_size
@@ -38,7 +42,8 @@ def of_original(model: Path, bundle: Bundle, paths: Sequence[Path], threshold: f
         for picture, case in zip(pictures, cases, strict=True):
             height, width = case.picture.shape[:2]
             ratios = [picture.shape[1] / width, picture.shape[0] / height] * 2
-            found = to_detections(case.expected, lifted.detector.input, manifest.classes, width, height)
+            table, carried = Candidates(*case.answer[:2]), case.answer.carried if manifest.extras else None
+            found = with_something_shown(detections_of(lifted.detector, table, carried, case.expected, case.size))
             yield [each._replace(box=tuple(np.multiply(each.box, ratios).tolist())) for each in found]
 
 

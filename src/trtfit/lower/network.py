@@ -4,6 +4,7 @@ import onnx_ir as ir
 
 from .. import rules
 from ..core.bundle.manifest import FP32_PREFIX, Batch, Repair
+from ..core.spec import KEYPOINTS, MASKS, ROTATED
 from ..detector import Detector
 from ..detector.head import in_onnx
 from ..graph import nodes
@@ -17,6 +18,7 @@ from .normalisation import normalise
 
 FLOAT = ir.DataType.FLOAT
 DECODE_PREFIX = FP32_PREFIX + "decode/"
+EXTRA_OUTPUTS = {KEYPOINTS: "keypoints", ROTATED: "rotated_boxes", MASKS: "mask_weights"}
 
 
 def batch_axis(batch: Batch) -> int | str:
@@ -26,7 +28,7 @@ def batch_axis(batch: Batch) -> int | str:
 def lower_network(
     detector: Detector, target: Target, batch: Batch, lowest_opset: int = 11
 ) -> tuple[ir.Model, list[Repair]]:
-    """Takes "picture" [B, 3, H, W] as RGB 0..255; gives "boxes" [B, N, 4] and "scores" [B, N, C]."""
+    """Takes "picture" [B, 3, H, W] as RGB 0..255; gives "boxes" [B, N, 4], "scores" [B, N, C], then any extras."""
     model, repairs = rules.repair(copy(detector.trunk), target, lowest_opset)
     if batch != Batch():
         model = rebatch(model, batch)
@@ -39,8 +41,9 @@ def lower_network(
     graph.inputs[0] = picture
 
     build = Builder(graph, DECODE_PREFIX)
-    boxes, scores = in_onnx.decode(detector.head, build, list(graph.outputs))
-    outputs = [build.op("Identity", value) if value.uses() else value for value in (boxes, scores)]
+    decoded = in_onnx.decode(detector.head, build, list(graph.outputs))
+    # A layer of the trunk that gave the prototypes as an output could not be in FP16.
+    outputs = [build.op("Identity", value) if value.uses() or at > 2 else value for at, value in enumerate(decoded)]
     graph.outputs[:] = outputs
     graph.sort()
     for node in graph:
@@ -49,6 +52,10 @@ def lower_network(
     rows = box_count(model)
     expose(graph, outputs[0], "boxes", FLOAT, [axis, rows, 4])
     expose(graph, outputs[1], "scores", FLOAT, [axis, rows, len(detector.classes.ids)])
+    if extras := detector.extras:
+        expose(graph, outputs[2], EXTRA_OUTPUTS[extras.kind], FLOAT, [axis, rows, extras.width])
+    if prototypes := detector.head.prototypes:
+        expose(graph, outputs[3], "prototypes", FLOAT, [axis, *prototypes.shape[1:]])
     finish(model)
     return model, repairs
 

@@ -42,11 +42,8 @@ def write_report(folder: Path, manifest: Manifest, comparisons: Sequence[Compari
 
 
 def _drawn(picture: np.ndarray, detections: Sequence[Detection]) -> str:
-    """The picture with its boxes, as a data URL."""
-    image = Image.fromarray(picture)
+    """The picture with its detections, as a data URL."""
+    image, buffer = Image.fromarray(draw(picture, detections)), io.BytesIO()
     image.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    ratio = image.width / picture.shape[1]
-    smaller = [each._replace(box=tuple(np.multiply(each.box, ratio))) for each in detections]
-    buffer = io.BytesIO()
-    Image.fromarray(draw(np.asarray(image), smaller)).save(buffer, "JPEG", quality=82)
+    image.save(buffer, "JPEG", quality=82)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

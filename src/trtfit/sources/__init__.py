@@ -15,18 +15,21 @@ from .lifted import Lifted, Unknown
 
 
 def kind(path: Path) -> str:
-    """Which reader takes the file: "darknet", "tensorflow" or "onnx". Explains the files that none of them takes."""
+    """Which reader takes the file: "darknet", "checkpoint", "tensorflow" or "onnx". Explains those that none takes."""
     if not path.is_dir() and recognise.darknet_part(path):
         return "darknet"
+    if not path.is_dir() and recognise.is_ultralytics(path):
+        return "checkpoint"
     from . import tensorflow
 
-    if tensorflow.recognises(path):
+    if not recognise.is_caffe(path) and tensorflow.recognises(path):
         return "tensorflow"
     recognise.refuse_foreign(path)
     return "onnx"
 
 
-def read(path: Path, hints: Hints) -> Lifted | Unknown:
+def read(path: Path, hints: Hints, trust: bool = False) -> Lifted | Unknown:
+    """With `trust`, code in the file may be run."""
     source = kind(path)
     if source == "darknet":
         from . import darknet
@@ -34,6 +37,12 @@ def read(path: Path, hints: Hints) -> Lifted | Unknown:
         return darknet.read(path, hints)
     if hints.weights is not None:
         raise BadInput(f"--weights goes with a Darknet .cfg, and {path} is none. Leave it out.")
+    if source == "checkpoint":
+        from . import checkpoint
+
+        if not trust:
+            raise checkpoint.untrusted(path)
+        return checkpoint.read(path, hints, lift_onnx)
     if source == "tensorflow":
         from . import tensorflow
 

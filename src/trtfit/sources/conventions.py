@@ -1,7 +1,7 @@
 """What a model file does not state: its family's habits, overruled by the user's flags, and told as assumptions."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Interval
 
@@ -28,6 +28,7 @@ class Conventions:
     std: tuple[Positive, Positive, Positive] = (255.0, 255.0, 255.0)
     fit: str = "stretch"
     fill: Annotated[float, Interval(ge=0, le=255)] = 114.0
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     antialias: bool = False
     truncate: bool = False
     score_threshold: _Share = 0.25
@@ -39,6 +40,7 @@ class Conventions:
     def overruled(self, hints: Hints) -> "Conventions":
         given = {field.name: getattr(hints, field.name, None) for field in fields(self)}
         changed = replace(self, **{name: value for name, value in given.items() if value is not None})
+        changed = replace(changed, interpolation="bilinear") if changed.antialias else changed  # the only one that can
         return replace(changed, truncate=self.truncate and changed.fit == self.fit)
 
     def input(self, width: int, height: int) -> InputSpec:
@@ -51,6 +53,7 @@ class Conventions:
             offset=((0 - mean[0]) / std[0], (0 - mean[1]) / std[1], (0 - mean[2]) / std[2]),
             fit=self.fit,
             fill=(fill, fill, fill),
+            interpolation="bilinear" if self.antialias else self.interpolation,
             whole_pixels=True,
             antialias=self.antialias,
             truncate=self.truncate,
@@ -64,7 +67,7 @@ class Conventions:
         """Each assumption by its topic, with the flags that change it."""
         pixels = f"(pixel - {_show(self.mean)})" if any(self.mean) else "pixel"
         values = f"{pixels} / {_show(self.std)}" if set(self.std) != {1} else pixels if any(self.mean) else "0..255"
-        resizing = f"resizing is bilinear, {'with' if self.antialias else 'without'} antialiasing"
+        resizing = f"resizing is {self.interpolation}, {'with' if self.antialias else 'without'} antialiasing"
         classes = "only its best class" if self.best_class_only else "every class that passes the threshold"
         texts = {
             "pixels": f"the network takes {self.channels.upper()}, as {values} (--channels, --mean, --std)",

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ class HeadFile(Head):
 
     @property
     def head(self) -> Head:
-        return Head(self.boxes, self.scores, self.objectness, self.priors)
+        return Head(**{field.name: getattr(self, field.name) for field in fields(Head)})
 
 
 def read_head_file(path: Path) -> HeadFile:

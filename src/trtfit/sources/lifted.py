@@ -39,6 +39,8 @@ class Lifted:
     head: str | None = None  # how its outputs were read, in words, where the file does not state that either
     other_heads: tuple[str, ...] = ()  # those that the graph does not contradict
     head_file: HeadFile | None = None  # where one describes the head
+    # What the source itself settles: topics of `Conventions.statements`, "threshold" and "head".
+    stated: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ _DARKNET_WEIGHTS = re.compile(rb"(?s)[\0-\x07]\0\0\0[\0-\x09]\0\0\0.\0\0\0")  # 
 _MODEL_SUFFIXES = (".onnx", ".cfg", ".pb")
 
 _PYTORCH = (
-    "a PyTorch or other pickled checkpoint, which cannot be read without running code from it. Export it to ONNX "
-    "first; for an Ultralytics model: yolo export model=MODEL.pt format=onnx"
+    "a PyTorch or other pickled checkpoint that is not Ultralytics', so only the code that trained it can load it. "
+    "Export it to ONNX with that code, as by its export.py or torch.onnx.export, and give the ONNX file."
 )
+_ULTRALYTICS = re.compile(rb"(?s)PK\x03\x04.{0,400}data\.pkl.*ultralytics\.(nn|yolo|models)\.")
+_CAFFE = re.compile(rb"(?s)(?=[\n\x12]|\xa2\x06).*\x12\x0bConvolution")
 _FOREIGN = (
     (
         rb"(\xef\xbb\xbf)?version https://git-lfs",
@@ -58,6 +60,17 @@ def darknet_part(path: Path) -> str | None:
     return "cfg" if text and _DARKNET_CFG.search(text) and not text.lstrip().startswith("<") else None
 
 
+def is_ultralytics(path: Path) -> bool:
+    """By the classes that its pickle names, which is read and not run."""
+    return _ULTRALYTICS.match(_head(path)) is not None
+
+
+def is_caffe(path: Path) -> bool:
+    """It starts as a TensorFlow graph does. The oldest files have no word in them to go by, so their name must do."""
+    head = b"" if path.is_dir() else _head(path)
+    return bool(_CAFFE.match(head)) or (path.suffix.lower() == ".caffemodel" and head[:1] in (b"\n", b"\x12"))
+
+
 def refuse_foreign(path: Path) -> None:
     """Raises BadInput if `path` is something known that holds no model which trtfit reads."""
     if path.is_dir():
@@ -65,6 +78,8 @@ def refuse_foreign(path: Path) -> None:
     head = _head(path)
     if not any(head):
         raise BadInput(f"{path} {'starts with only zeros' if head else 'is empty'}. Download or copy it again.")
+    if is_caffe(path):
+        raise BadInput(f"{path} is a Caffe model. Convert it and its .prototxt to ONNX first, and give that.")
     for signature, verdict in _FOREIGN:
         if re.match(signature, head, re.DOTALL):
             raise BadInput(f"{path} is {verdict}")

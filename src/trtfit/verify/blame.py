@@ -1,5 +1,6 @@
 """Says at which step two answers part, once they are known to differ."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,8 +37,7 @@ def before_select(
     except CannotRun:
         return f"{NETWORK} or {DECODE}"
     head, batch = lifted.detector.head, len(next(iter(feeds.values())))
-    sizes = {part.name: part.rows * part.width for parts in head.parts.values() for part in parts}
-    theirs = [data.ravel()[: sizes[name]] for name, data in zip(head.outputs, theirs, strict=True)]
+    theirs = [data.ravel()[: math.prod(head.shapes[name])] for name, data in zip(head.outputs, theirs, strict=True)]
     ours = [data.reshape(batch, -1)[item] for data in ours]
     nearest = [_nearest(data, ours) for data in theirs]
     return NETWORK if before_nms(in_numpy.decode(head, theirs), in_numpy.decode(head, nearest), SAME) else DECODE

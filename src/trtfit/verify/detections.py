@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.comparing import row_by_row
+from ..core.comparing import extras, row_by_row
 from ..core.comparing.matching import judge, sure_above
 from ..core.comparing.tolerances import COPIED, SAME
 from ..core.errors import Refused
-from ..core.spec import Selection
+from ..core.spec import InputSpec, Selection
+from ..core.steps.extras import Carried, rotated_of
 from ..core.steps.gathering import Chosen
 from ..core.steps.preprocess import window
 from ..core.steps.selecting import Candidates
@@ -44,6 +45,10 @@ class Case:
     answer: Answer
     expected: Chosen
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.picture.shape[1], self.picture.shape[0]
+
 
 class Choice(NamedTuple):
     """What a graph's Select and Gather steps are to do."""
@@ -58,6 +63,7 @@ class Result(NamedTuple):
 
     found: Chosen
     rows: np.ndarray | None = None  # which Select picked, where it tells
+    rotated: np.ndarray | None = None  # of every row, where those decided
 
 
 def ask_original(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: Selection) -> list[Case]:
@@ -70,7 +76,7 @@ def ask_original(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: 
         if answer.chosen is not None and comparable:
             expected: Chosen | None = above(answer.chosen, selection.score_threshold)
         else:
-            expected = choose(Flow(table=Candidates(answer.boxes, answer.scores))).detections
+            expected = choose(Flow(table=Candidates(answer.boxes, answer.scores), carried=answer.carried)).detections
         assert expected
         cases.append(Case(name, picture, answer, expected))
     return cases
@@ -80,7 +86,8 @@ def verify_selection(lifted: Lifted, cases: Sequence[Case], selection: Selection
     """What the original itself lists must be a right choice by the selection that was read from it."""
     for case in cases:
         shown = window(lifted.detector.input, case.picture.shape[1], case.picture.shape[0])
-        difference = judge(Candidates(*case.answer[:2]), case.expected, selection, SAME, shown)
+        rotated = rotated_of(case.answer.carried)
+        difference = judge(Candidates(*case.answer[:2]), case.expected, selection, SAME, shown, rotated=rotated)
         if difference is not None:
             raise Mismatch(case.name, blame.SELECT, f"among the original's own detections, {difference}")
 
@@ -92,13 +99,21 @@ def match_table(case: Case, given: Candidates, step_at_fault: Callable[[], str])
         raise Mismatch(case.name, step_at_fault(), difference)
 
 
+def match_extras(case: Case, given: Carried, spec: InputSpec) -> None:
+    """Raises `Mismatch` unless every row's extras are the original's."""
+    assert case.answer.carried
+    difference = extras.before_nms(case.answer.carried, given, case.answer.boxes, spec, SAME)
+    if difference is not None:
+        raise Mismatch(case.name, f"{blame.NETWORK} or {blame.DECODE}", difference)
+
+
 def match_choice(place: str, given: Candidates, result: Result, choice: Choice, made_up: bool = False) -> None:
     """Raises `Mismatch` unless the result is a right choice from those boxes and scores."""
     floor = sure_above(given.scores, choice.selection, choice.cap)
-    difference = judge(given, result.found, choice.selection, COPIED, choice.window, floor)
+    difference = judge(given, result.found, choice.selection, COPIED, choice.window, floor, rotated=result.rotated)
     if difference is not None:
         way_out = _EXACT_FORM if choice.cap and not made_up else _REPORT
-        raise Mismatch(place, blame.after_decode(given, *result), difference, way_out)
+        raise Mismatch(place, blame.after_decode(given, result.found, result.rows), difference, way_out)
 
 
 def above(chosen: Chosen, threshold: float) -> Chosen:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.comparing.matching import judge
+from ..core.comparing.listed import Listed
 from ..core.comparing.row_by_row import edge_errors
 from ..core.comparing.tolerances import FRAMEWORK
 from ..core.errors import BadInput
 from ..core.pictures import pictures_in, read_picture
 from ..core.spec import Classes, Detection, InputSpec, Selection
-from ..core.steps.gathering import Chosen
-from ..core.steps.preprocess import steps, to_pixels
+from ..core.steps.extras import Carried
+from ..core.steps.preprocess import steps
 from ..core.steps.selecting import Candidates
 from .pictures import MAX_PICTURES, spread
 from .recorded import Recording, read_recording
@@ -35,37 +35,32 @@ class Expected:
     def clear(self) -> list[Detection]:
         return [one for one in self.detections if one.score >= self.floor]
 
-    def difference(self, answer: Candidates, spec: InputSpec, selection: Selection, ids: Sequence[int]) -> str | None:
+    def difference(
+        self, answer: Candidates, carried: Carried | None, spec: InputSpec, selection: Selection, ids: Sequence[int]
+    ) -> str | None:
         """None if the framework's list is a right choice from this answer, which is in fractions of the input."""
         # Frameworks differ by up to a pixel of the input in how they undo padding, and some give whole pixels.
         shift = max((step + 1) / side for step, side in zip(steps(spec, *self.size), self.size, strict=True))
         loose = _with_room_for(selection._replace(score_threshold=0), len(self.detections))
-        candidates, tolerance = self._in_picture(answer, spec), FRAMEWORK._replace(shift=shift)
-        return judge(
-            candidates, self._chosen(ids), loose, tolerance, (0, 0, 1, 1), self.floor - 1e-6, self._describe(ids)
+        tolerance, floor = FRAMEWORK._replace(shift=shift), self.floor - 1e-6
+        return self._listed(ids).difference(
+            answer, carried, spec, loose, tolerance, floor, describe=self._describe(ids)
         )
 
     def distance(self, answer: Candidates, spec: InputSpec, ids: Sequence[int]) -> float:
         """How far each detection is from the nearest candidate, on average, whatever the NMS."""
-        boxes, scores = self._in_picture(answer, spec)
+        listed = self._listed(ids)
+        boxes, scores = listed.in_picture(answer, spec)
         gaps = [
             (np.abs(scores[:, column] - score) + edge_errors(box.clip(0, 1), boxes.clip(0, 1)).clip(0, 1)).min()
-            for box, score, column in zip(*self._chosen(ids), strict=True)
+            for box, score, column in zip(*listed.chosen, strict=True)
             if column >= 0
         ]
         return float(np.mean(gaps)) if gaps else 0.0
 
-    def _in_picture(self, answer: Candidates, spec: InputSpec) -> Candidates:
-        return Candidates(to_pixels(spec, answer.boxes, *self.size) / (self.size * 2), answer.scores)
-
-    def _chosen(self, ids: Sequence[int]) -> Chosen:
-        listed, columns = self.clear, {number: column for column, number in enumerate(ids)}
-        boxes = np.reshape([one.box for one in listed], (-1, 4)) / (self.size * 2)
-        return Chosen(
-            boxes,
-            np.array([one.score for one in listed]),
-            np.array([columns.get(one.class_id, -1) for one in listed], int),
-        )
+    def _listed(self, ids: Sequence[int]) -> Listed:
+        columns = {number: column for column, number in enumerate(ids)}
+        return Listed(self.clear, [columns.get(one.class_id, -1) for one in self.clear], self.size)
 
     def _describe(self, ids: Sequence[int]) -> Callable[[np.ndarray, float, int], str]:
         def describe(box: np.ndarray, score: float, column: int) -> str:

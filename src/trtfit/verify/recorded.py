@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..core.errors import BadInput
-from ..core.spec import Detection
+from ..core.masks import cropped, from_run_lengths
+from ..core.pictures import MAX_PIXELS
+from ..core.results import DetectionWithExtras, attach
+from ..core.spec import KEYPOINTS, MASKS, ROTATED, Detection
 from ..sources.text import read_text
 
 MAX_MEGABYTES = 256
@@ -59,9 +64,26 @@ def finite(values: Sequence[Any], count: int) -> list[float]:
 
 def _add_line(found: dict[str, list[Detection]], record: dict[str, Any]) -> None:
     name = PureWindowsPath(record["image"]).name  # which takes either kind of slash
-    detections = [_detection(finite(one["box"], 4), one["score"], one["class_id"]) for one in record["detections"]]
+    detections = [
+        _with_extras(_detection(finite(one["box"], 4), one["score"], one["class_id"]), one)
+        for one in record["detections"]
+    ]
     if found.setdefault(name, detections) != detections:
         raise ValueError(f"an earlier line has other detections for a picture called {name}")
+
+
+def _with_extras(plain: Detection, record: dict[str, Any]) -> Detection:
+    detection = DetectionWithExtras(*plain)
+    if points := record.get("keypoints"):
+        attach([detection], KEYPOINTS, [np.array([finite(point, 3 if len(points[0]) > 2 else 2) for point in points])])
+    elif record.get("rotated_box"):
+        attach([detection], ROTATED, np.array([finite(record["rotated_box"], 5)]))
+    elif mask := record.get("mask"):
+        height, width = map(int, finite(mask["size"], 2))
+        if not (height > 0 and 0 < height * width <= MAX_PIXELS):
+            raise ValueError(f"a mask is {width}x{height}")
+        attach([detection], MASKS, [cropped(from_run_lengths((height, width), mask["counts"]))])
+    return detection
 
 
 def _add_result(found: dict[str, list[Detection]], record: dict[str, Any]) -> None:

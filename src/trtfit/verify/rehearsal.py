@@ -10,11 +10,11 @@ from ..core.comparing.matching import judge
 from ..core.comparing.tolerances import DECODED
 from ..core.steps.selecting import Candidates
 from ..detector.head.in_onnx import decoder
+from ..graph.emitted import Emitted
 from ..lower.nms.stage import Task
 from ..sources.lifted import LOWEST_SCORE, Lifted
 from . import blame
 from .detections import Choice, Mismatch, Result, above, match_choice
-from .emitted import Emitted
 
 _DEEP_HEAP = 5000  # for a form that states no cap
 

@@ -1,11 +1,12 @@
 """`--head FILE` and `trtfit heads`: a model detects through a description, and a wrong one names its field."""
 
 import copy
+import functools
 import json
 
 import pytest
 from PIL import Image
-from support import heads
+from support import heads, tasks
 from support.answers import assert_same
 from support.lifting import PICTURE, assert_read_as_meant, lift
 
@@ -233,6 +234,15 @@ def before_top_k():
 
 USUAL = {
     "yolov10": before_top_k,
+    "picodet": tasks.picodet,
+    "rf-detr": tasks.rf_detr,
+    "yolov5-face": tasks.yolov5_face,
+    "yolov5-seg": lambda: tasks.yolov5_seg(80),
+    **{
+        f"{family}-{task.__name__}": functools.partial(task, end=end, **options)
+        for family, end in (("yolov8", "columns"), ("yolov10", "rows"))
+        for task, options in ((tasks.seg, {"classes": 80}), (tasks.pose, {"count": 17}), (tasks.obb, {"classes": 15}))
+    },
     "rt-detr": lambda: heads.detr(reference_points=True),
     "deformable-detr": lambda: heads.detr(reference_points=True),
 }
@@ -241,4 +251,4 @@ USUAL = {
 @pytest.mark.parametrize("name", [family.name for family in FAMILIES])
 def test_a_familys_printed_file_reads_its_usual_export(file, capsys, name):
     export = USUAL.get(name, getattr(heads, name, None))()
-    assert_read_as_meant(lift(export, head=file(json.loads(printed(capsys, name)))), export)
+    assert_read_as_meant(lift(export, head=file(json.loads(printed(capsys, name)))), export, target="jetpack-5.1")

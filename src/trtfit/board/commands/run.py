@@ -7,18 +7,20 @@ import itertools
 import json
 import os
 from pathlib import Path
-from typing import Any, Deque, Dict, Iterable, Iterator, List, Sequence, Tuple
+from typing import Any, Deque, Dict, FrozenSet, Iterable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
 from ...core import draw, opencv
+from ...core.bundle.manifest import Manifest
 from ...core.console import note, say
 from ...core.errors import BadInput
 from ...core.files import as_unicode
 from ...core.pictures import has_pillow, note_skipped, pictures_in, read_picture
+from ...core.results import as_json, bits_of
 from ...core.spec import Detection
 from .. import api
-from ..runtime import video
+from ..runtime import video, wishes
 from ..runtime.loaded import LoadedDetector
 from . import arguments
 from .signals import ending_tidily
@@ -33,8 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a picture, a folder of them, a video file, or a camera (0, /dev/video0, rtsp://..., GStreamer pipeline)",
     )
     arguments.add_loading(parser)
+    parser.add_argument("--classes", metavar="A,B", help="report only these, by label or class id")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each picture")
-    parser.add_argument("--draw", metavar="DIR", type=Path, help="save each picture or video there, with its boxes")
+    parser.add_argument(
+        "--draw", metavar="DIR", type=Path, help="save each picture or video there, with its detections"
+    )
     parser.add_argument(
         "--frames", metavar="N", type=arguments.positive, help="stop each video or camera after N frames"
     )
@@ -42,7 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @ending_tidily()
 def main(args: argparse.Namespace) -> int:
-    api.open_detector_bundle(args.bundle)
+    manifest = api.open_detector_bundle(args.bundle).manifest
+    args.classes = None if args.classes is None else _classes(manifest, args.classes)
     sources = [found for source in args.sources for found in _expand(source)]  # before a build that may take minutes
     if args.draw:
         if args.draw.exists() and not args.draw.is_dir():
@@ -89,7 +95,8 @@ class _Run:
                 writer = parts.enter_context(contextlib.closing(video.Writer(output, reader.rate)))
             frames = enumerate(itertools.islice(reader, self._args.frames))
             # A camera's frame is answered at once: overlapping would hold its answer back until the next one.
-            answers = ((n, frame, self._detector(frame)) for n, frame in frames) if live else self._detect(frames)
+            at_once = ((n, frame, self._detector(frame, classes=self._args.classes)) for n, frame in frames)
+            answers = at_once if live else self._detect(frames)
             with self._reporting():  # on its own, as the drawing may fail too
                 for number, frame, detections in answers:
                     self._print({"image": video.without_password(source), "frame": number}, detections)
@@ -109,7 +116,7 @@ class _Run:
                 waiting.append(pair)
                 yield pair[1]
 
-        for detections in self._detector.stream(pictures()):
+        for detections in self._detector.stream(pictures(), classes=self._args.classes):
             name, picture = waiting.popleft()
             yield name, picture, detections
 
@@ -133,18 +140,32 @@ class _Run:
     def _print(self, origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
         origin = dict(origin, image=as_unicode(origin["image"]))
         if self._args.json:
-            say(json.dumps(dict(origin, detections=[_as_json(detection) for detection in detections])))
+            say(json.dumps(dict(origin, detections=list(map(as_json, detections)))))
             return
         where = origin["image"] + (", frame {}".format(origin["frame"]) if "frame" in origin else "")
         lines = ["{}: {} detection{}".format(where, len(detections) or "no", "" if len(detections) == 1 else "s")]
         width = max((len(detection.label) for detection in detections), default=0)
-        for box, score, _, label in detections:
-            lines.append("  {}  {:.3f}  [{:.0f}, {:.0f}, {:.0f}, {:.0f}]".format(label.ljust(width), score, *box))
+        for one in detections:
+            line = "  {}  {:.3f}  [{:.0f}, {:.0f}, {:.0f}, {:.0f}]".format(one.label.ljust(width), one.score, *one.box)
+            lines.append(line + _about_extras(one))
         say("\n".join(lines))
 
 
-def _as_json(detection: Detection) -> Dict[str, Any]:
-    return dict(detection._asdict(), box=[round(edge, 3) for edge in detection.box], score=round(detection.score, 6))
+def _about_extras(detection: Detection) -> str:
+    if detection.keypoints is not None:
+        return "  {} keypoints".format(len(detection.keypoints))
+    if detection.rotated_box is not None:
+        width, height, angle = detection.rotated_box[2:]
+        return "  {:.0f}x{:.0f} at {:.0f} degrees".format(width, height, np.degrees(angle))
+    mask = bits_of(detection)
+    return "  mask of {} pixels".format(np.count_nonzero(mask.inside())) if mask else ""
+
+
+def _classes(manifest: Manifest, text: str) -> FrozenSet[int]:
+    """A label may hold a comma itself."""
+    assert manifest.classes
+    whole = text in manifest.classes.names
+    return wishes.class_ids(manifest.classes, [text] if whole else text.strip(", ").split(","))
 
 
 def _is_moving(source: str) -> bool:

@@ -4,16 +4,17 @@ from typing import Callable, Dict, Optional
 
 import numpy as np
 
-from ...core.bundle.graph_outputs import by_role
+from ...core.bundle.graph_outputs import by_role, carried_by_graph
 from ...core.bundle.manifest import Manifest, Variant
 from ...core.bundle.probe import Probe
 from ...core.errors import Refused
+from ...core.steps.extras import Carried
 from ...core.steps.preprocess import prepare
 from ...core.steps.selecting import Candidates
 from ..device import cuda
 from ..runtime import CPU, GRAPH, LAUNCHES
 from ..runtime.pipeline import Network, Pipeline
-from . import network, suppression
+from . import extras, network, suppression
 from .path import PathProof
 from .places import decoy, patterns
 from .verdict import Verdict, too_weak
@@ -27,6 +28,7 @@ class DetectorProof:
         self._frames = [decoy(probe.picture, manifest.input), probe.picture]
         self._probes = {True: probe}  # and for the decoy, what the engine alone first made of it
         self._passed: Dict[bool, Candidates] = {}
+        self._carried: Dict[bool, Carried] = {}
         self._share = 0.0
 
     def engine_alone(self, run: Network) -> Verdict:
@@ -36,7 +38,8 @@ class DetectorProof:
             pictures = np.stack([planes[is_probe] for is_probe in pattern])
             outputs = by_role(self._variant, run({self._variant.inputs[0].name: pictures}))
             for item, is_probe in enumerate(pattern):
-                problem = self._network(is_probe, Candidates(outputs["boxes"][item], outputs["scores"][item]))
+                answer = Candidates(outputs["boxes"][item], outputs["scores"][item])
+                problem = self._network(is_probe, answer, carried_by_graph(outputs, item, self._manifest.extras))
                 if not problem and self._variant.nms != "none":
                     problem = suppression.in_graph(outputs, item, self._selection, self._variant.nms, self._precision)
                 if problem:
@@ -57,7 +60,23 @@ class DetectorProof:
             slower = slower or problem
         return verdict._replace(path=CPU, slower=slower)
 
-    def _network(self, is_probe: bool, answer: Candidates) -> Optional[str]:
+    def _network(self, is_probe: bool, answer: Candidates, carried: Optional[Carried]) -> Optional[str]:
+        return self._boxes_and_scores(is_probe, answer) or (self._extras(is_probe, carried) if carried else None)
+
+    def _extras(self, is_probe: bool, carried: Carried) -> Optional[str]:
+        if not is_probe and is_probe not in self._carried:
+            own = {
+                "carriers": np.arange(len(carried.numbers)),
+                "extras": carried.numbers,
+                "prototypes": carried.prototypes,
+            }
+            self._probes[is_probe] = self._probes[is_probe]._replace(**own)  # type: ignore[arg-type]
+        gap = extras.gap(self._probes[is_probe], carried, self._spec, self._precision)
+        self._carried.setdefault(is_probe, carried)
+        self._share = max(self._share, gap.share * is_probe)
+        return gap.fault
+
+    def _boxes_and_scores(self, is_probe: bool, answer: Candidates) -> Optional[str]:
         if is_probe in self._passed and all(map(np.array_equal, answer, self._passed[is_probe])):
             return None
         if is_probe not in self._probes:
@@ -74,6 +93,8 @@ class DetectorProof:
         unseen = network.blind_spot(probe, self._passed[True], selection, precision)
         if not unseen and not network.gap(probe, self._passed[False], selection, precision).fault:
             unseen = "the answer to another picture"
+        if not unseen and self._carried:
+            unseen = extras.blind_spot(probe, self._carried[True], self._spec, precision)
         return too_weak(unseen)
 
 

@@ -1,6 +1,6 @@
 """Holds an engine's boxes and scores before NMS to the probe's, and checks that the probe could tell a fault."""
 
-from typing import Iterator, List, NamedTuple, Optional, Tuple
+from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -84,10 +84,16 @@ def _scores(rows: np.ndarray, expected: np.ndarray, actual: np.ndarray) -> List[
 
 def _boxes(rows: np.ndarray, expected: Candidates, actual: np.ndarray) -> List[Tuple[float, str]]:
     errors, strength = edge_errors(expected.boxes, actual), expected.scores.max(axis=1)
+    return row_gaps(rows, errors, strength, lambda at: box_parts(rows[at], expected.boxes[at], actual[at]))
+
+
+def row_gaps(
+    rows: np.ndarray, errors: np.ndarray, strength: np.ndarray, describe: Callable[[int], str]
+) -> List[Tuple[float, str]]:
+    """The errors of any row, of the clear ones, of the best on average, and of one part, as in `Limits`."""
 
     def among(some: np.ndarray, size: float) -> Tuple[float, str]:
-        row = some[errors[some].argmax()]
-        return size, box_parts(rows[row], expected.boxes[row], actual[row])
+        return size, describe(some[errors[some].argmax()])
 
     best, clear = _best(strength, _BEST), np.flatnonzero(strength >= strength.max() / 2)
     leaders = [part[_best(strength[part], _BEST_OF_PART)] for _, part in _parts(rows)]

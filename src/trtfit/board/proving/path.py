@@ -1,15 +1,18 @@
 """Proves the way that frames take in `run`: resizing, the engine, NMS, and back to the frame's own pixels."""
 
-from typing import Callable, List, Optional, Sequence
+from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ...core.bundle.graph_outputs import Tensors, as_emitted
+from ...core.bundle.graph_outputs import Tensors, as_emitted, carried_by_graph
 from ...core.bundle.manifest import Manifest, Variant
 from ...core.comparing import scenes
-from ...core.comparing.matching import judge, sure_above
+from ...core.comparing.extras import InPicture
+from ...core.comparing.matching import judge, sources, sure_above
 from ...core.comparing.tolerances import COPIED, COPIED_AS_HALF, DETECTIONS, Tolerance
-from ...core.spec import Detection, Selection
+from ...core.results import to_arrays, with_something_shown
+from ...core.spec import ROTATED, Detection, Selection
+from ...core.steps.extras import Carried, rotated_of
 from ...core.steps.gathering import Chosen, choose
 from ...core.steps.preprocess import prepare, to_pixels
 from ...core.steps.selecting import Candidates
@@ -20,7 +23,8 @@ from .suppression import CANDIDATES
 
 _DEEP_HEAP = 2500  # more than the NMS kernel sorts in shared memory
 
-NetworkCheck = Callable[[bool, Candidates], Optional[str]]  # takes whether the frame was the probe, and the answer
+NetworkCheck = Callable[[bool, Candidates, Optional[Carried]], Optional[str]]  # first, whether it was the probe
+Answer = Tuple[Candidates, Optional[Carried]]
 
 
 class PathProof:
@@ -35,10 +39,11 @@ class PathProof:
         self._frames, self._network = frames, network
         self._planes = [prepare(self._spec, frame) for frame in frames]
         self._grey_planes = prepare(self._spec, frames[False][..., [1, 1, 1]])
-        self._answers: dict = {}  # by frame, the boxes and scores that the pipeline last had for it
+        self._answers: dict = {}  # by frame, the `Answer` that the pipeline last had for it
 
     def check(self, pipeline: Pipeline) -> Optional[str]:
-        return self._batches(pipeline) or self._formats(pipeline) or self._scenes(pipeline) or self._stream(pipeline)
+        checks = self._batches, self._arrays, self._formats, self._scenes, self._stream
+        return next(filter(None, (check(pipeline) for check in checks)), None)
 
     def _batches(self, pipeline: Pipeline) -> Optional[str]:
         """Arrays first, then frame buffers in OpenCV's order. A short batch comes last."""
@@ -53,12 +58,24 @@ class PathProof:
             if len(found) != len(pattern):
                 return "{} frames get {} answers".format(len(pattern), len(found))
             for item, is_probe in enumerate(pattern):
-                self._answers[is_probe] = answer = Candidates(tensors["boxes"][item], tensors["scores"][item])
+                self._answers[is_probe] = answer = self._answer(tensors, item)
                 problem = _resizing(tensors["picture"][item], self._planes[is_probe], self._frames[is_probe])
-                problem = problem or self._network(is_probe, answer)
+                problem = problem or self._network(is_probe, *answer)
                 problem = problem or self._detections(found[item], answer, is_probe, self._selection, self._copied)
                 if problem:
                     return problem
+        return None
+
+    def _arrays(self, pipeline: Pipeline) -> Optional[str]:
+        """They are read from the same results as the detections are."""
+        frame = self._frames[True]
+        pipeline.start([frame])
+        expected = to_arrays(with_something_shown(pipeline.finish()[0]), self._manifest.extras, frame.shape[:2])
+        pipeline.start([frame])
+        for name, data in vars(pipeline.finish_arrays()[0]).items():
+            other = getattr(expected, name)
+            if np.shape(data) != np.shape(other) or not _alike(data, other):
+                return "as arrays, the {} are not those of the detections".format(name)
         return None
 
     def _formats(self, pipeline: Pipeline) -> Optional[str]:
@@ -84,19 +101,20 @@ class PathProof:
 
     def _scenes(self, pipeline: Pipeline) -> Optional[str]:
         """The frames may show nothing to suppress. And under a lower --threshold, the runtime's own NMS takes over."""
-        rows, classes = self._answers[True].scores.shape
+        rows, classes = self._answers[True][0].scores.shape
         pattern = patterns(self._variant.batch.max)[0]
         pipeline.start([self._frames[is_probe] for is_probe in pattern])
         pipeline.finish()
         lower = self._selection._replace(score_threshold=self._selection.score_threshold / 2)
+        layout, random = self._manifest.extras, np.random.RandomState(0)
+        depth = scenes.ROTATED_HEAP if layout and layout.kind == ROTATED else _DEEP_HEAP
         for selection in [self._selection] + [lower] * (self._variant.nms != "none"):
-            for boxes, scores in scenes.batches(selection, classes, rows, _DEEP_HEAP, len(pattern)):
-                tensors = {"boxes": boxes, "scores": scores}
+            for boxes, scores in scenes.batches(selection, classes, rows, depth, len(pattern)):
+                tensors = self._with_extras(random, boxes, scores) if layout else {"boxes": boxes, "scores": scores}
                 if not needs_own_nms(self._manifest, self._variant, selection):
                     tensors.update(self._as_the_graph_gives(boxes, scores))
                 for item, found in enumerate(pipeline.choose_again(tensors, selection)):
-                    given = Candidates(boxes[item], scores[item])
-                    problem = self._detections(found, given, pattern[item], selection, COPIED)
+                    problem = self._detections(found, self._answer(tensors, item), pattern[item], selection, COPIED)
                     if problem:
                         return "on made-up boxes, " + problem
         return None
@@ -114,14 +132,28 @@ class PathProof:
                 return "in a stream, " + problem
         return None
 
+    def _answer(self, tensors: Tensors, item: int) -> Answer:
+        table = Candidates(tensors["boxes"][item], tensors["scores"][item])
+        return table, carried_by_graph(tensors, item, self._manifest.extras)
+
+    def _with_extras(self, random: np.random.RandomState, boxes: np.ndarray, scores: np.ndarray) -> Tensors:
+        layout, _, prototypes = self._answers[True][1]
+        tables = map(Candidates, boxes, scores)
+        made = [
+            scenes.with_extras(random, table, layout, np.shape(prototypes), self._spec, self._selection.iou_threshold)
+            for table in tables
+        ]
+        roles = ("boxes", "scores", "extras") + ("prototypes",) * (prototypes is not None)
+        return dict(zip(roles, map(np.stack, zip(*(table + carried[1:] for table, carried in made)))))
+
     @property
     def _copied(self) -> Tolerance:
         return COPIED if self._precision == "fp32" or self._variant.nms == "none" else COPIED_AS_HALF
 
     def _detections(
-        self, found: List[Detection], given: Candidates, is_probe: bool, selection: Selection, tolerance: Tolerance
+        self, found: List[Detection], answer: Answer, is_probe: bool, selection: Selection, tolerance: Tolerance
     ) -> Optional[str]:
-        height, width = self._frames[is_probe].shape[:2]
+        (given, carried), (height, width) = answer, self._frames[is_probe].shape[:2]
         columns = {pair: column for column, pair in enumerate(zip(*self._classes))}
         boxes = np.reshape([one.box for one in found], (-1, 4)) / ([width, height] * 2)
         if not ((boxes >= 0) & (boxes <= 1)).all() or (boxes[:, 2:] <= boxes[:, :2]).any():
@@ -137,7 +169,12 @@ class PathProof:
         in_frame = to_pixels(self._spec, given.boxes, width, height) / ([width, height] * 2)
         stretch = np.abs(to_pixels(self._spec, np.array([0, 0, 1, 1]), width, height) / ([width, height] * 2))
         tolerance = tolerance._replace(edge=tolerance.edge * (stretch[:2] + stretch[2:]).max())
-        return judge(Candidates(in_frame, given.scores), chosen, selection, tolerance, (0, 0, 1, 1), floor)
+        table, whole = Candidates(in_frame, given.scores), (0, 0, 1, 1)
+        problem = judge(table, chosen, selection, tolerance, whole, floor, rotated=rotated_of(carried))
+        if problem or not carried:
+            return problem
+        rows = sources(table, chosen, tolerance, whole)
+        return InPicture(carried, self._spec, (width, height), tolerance).difference(found, rows)
 
     def _as_the_graph_gives(self, boxes: np.ndarray, scores: np.ndarray) -> Tensors:
         tensors = {
@@ -152,6 +189,15 @@ class PathProof:
             for role, part in zip(("detection_boxes", "detection_scores", "detection_classes"), chosen):
                 tensors[role][item, :count] = part[:count]
         return tensors
+
+
+def _alike(first: Optional[np.ndarray], second: Any) -> bool:
+    """Two runs of one engine may round differently."""
+    if first is None or first.dtype.kind in "iU":
+        return np.array_equal(first, second) if first is not None else second is None
+    if first.dtype == bool:
+        return bool(np.count_nonzero(first != second) <= 0.01 * np.count_nonzero(first))
+    return np.allclose(first, second, 1e-3, 1e-3)
 
 
 def _resizing(planes: np.ndarray, expected: np.ndarray, frame: np.ndarray) -> Optional[str]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Any, Callable, Dict, List, Sequence, Tuple, Union
+from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from ...core.bundle.graph_outputs import Tensors
 from ...core.bundle.manifest import Manifest, Variant
 from ...core.console import note
 from ...core.errors import Refused
-from ...core.spec import Detection, Selection
+from ...core.results import Arrays
+from ...core.spec import ROTATED, Detection, Selection
 from ..device import cuda
 from ..device.adapter.running import Engine
-from . import kernels
+from . import gpu_extras, kernels
 from .gpu_nms import Collector, Results, Selector
 from .gpu_resize import Resizer
 from .pipeline import Pipeline, needs_own_nms
@@ -40,6 +41,7 @@ class GpuPipeline(Pipeline):
         self._module, self._manifest, self._variant, self._selection = module, manifest, variant, selection
         self._input = variant.inputs[0]
         self._graphs: Dict[Tuple[str, ...], cuda.Graph] = {}
+        self._set_aside: Dict[Selection, tuple] = {}  # the output stage and graphs of the selection before this one
         self._count = 0  # the pictures in the running batch
         self._size = 0  # the batch that the engine is set to, which a static engine pads them to
         with _CURRENT:
@@ -67,6 +69,22 @@ class GpuPipeline(Pipeline):
             self._stream.wait()
         count, self._count = self._count, 0
         return [self._results.read(0)] if count == 1 else list(map(self._results.read, range(count)))
+
+    def finish_arrays(self) -> List[Arrays]:
+        with _CURRENT:
+            self._stream.wait()
+        count, self._count = self._count, 0
+        return list(map(self._results.read_arrays, range(count)))
+
+    def select_by(self, selection: Selection) -> None:
+        if selection == self._selection:
+            return
+        with _CURRENT:
+            self._stream.wait()
+            recipe = self._module, self._manifest, self._variant, selection
+            stage = self._set_aside.get(selection) or self._output_stage(*recipe) + ({},)
+            self._set_aside = {self._selection: (self._results, self._nms, self._graphs)}
+        self._selection, (self._results, self._nms, self._graphs) = selection, stage
 
     def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
         with _CURRENT:
@@ -121,6 +139,7 @@ class GpuPipeline(Pipeline):
         borrowed = self._resizer.take(pictures, size)
         if size != self._size:
             self._graphs.clear()  # they hold state of the context, which new shapes change
+            self._set_aside.clear()
             self._size = 0
             self._session.set_shapes({self._input.name: (size,) + self._input.shape[1:]})
             self._resizer.enqueue(size)
@@ -162,7 +181,7 @@ class GpuPipeline(Pipeline):
 
     def _output_stage(
         self, module: cuda.Module, manifest: Manifest, variant: Variant, selection: Selection
-    ) -> Tuple[Results, Union[Selector, Collector]]:
+    ) -> Tuple[Results, Any]:
         assert manifest.input and manifest.classes
         session = self._session
         names = {tensor.role: tensor.name for tensor in variant.outputs}
@@ -171,8 +190,13 @@ class GpuPipeline(Pipeline):
         capacity = selection.max_detections if own else session.shape(names["detection_scores"])[1]
         results = Results(self._resizer, manifest.input, manifest.classes, capacity, self.batch.max)
         if own:
-            shape = session.shape(names["scores"])
-            return results, Selector(module, self._stream, results, selection, at["boxes"], at["scores"], shape)
+            tables = {role: (at[role], (self.batch.max,) + session.shape(name)[1:]) for role, name in names.items()}
+            layout, shape = manifest.extras, tables["scores"][1]
+            rotated = at["extras"] if layout and layout.kind == ROTATED else None
+            selector = Selector(module, self._stream, results, selection, at["boxes"], at["scores"], shape, rotated)
+            if layout:
+                results.extras = gpu_extras.stage_for(layout, module, self._stream, results.report, selector, tables)
+            return results, results.extras or selector
         job = kernels.CollectJob(
             report=results.report,
             counts=at["count"],

@@ -9,6 +9,7 @@ from . import kernel_source
 
 THREADS = 256
 SCORES_PER_BLOCK = 4 * THREADS
+OVERLAP_BLOCKS, MASK_GROUPS = 64, 8
 NUMBER_TYPES = ("float32", "int32", "int64")
 
 
@@ -50,4 +51,28 @@ class CollectJob(Structure):
         + _fields(c_void_p, "counts boxes scores columns")
         + _fields(c_int, "count_type column_type classes max_per_class")
         + _fields(c_float, "score_threshold")
+    )
+
+
+class OverlapJob(Structure):
+    _fields_ = (
+        _fields(c_void_p, "rotated keys key_counts clear_keys clear_counts")
+        + _fields(c_int, "box_count classes key_capacity class_agnostic")
+        + _fields(c_float, "iou_threshold")
+    )
+
+
+class GatherJob(Structure):
+    _fields_ = (
+        _fields(Report, "report")
+        + _fields(c_void_p, "picks extras gathered spent_counts")
+        + _fields(c_int, "box_count width point_size clip")
+    )
+
+
+class MaskJob(Structure):
+    _fields_ = (
+        _fields(Report, "report")
+        + _fields(c_void_p, "picks boxes weights prototypes pools places told")
+        + _fields(c_int, "box_count channels rows columns")
     )

@@ -9,10 +9,12 @@ from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, TypeV
 import numpy as np
 
 from ...core.bundle.graph_outputs import Tensors
-from ...core.bundle.manifest import Variant
+from ...core.bundle.manifest import Manifest, Variant
 from ...core.errors import BadInput
 from ...core.pictures import MAX_PIXELS
-from ...core.spec import Detection
+from ...core.results import Arrays
+from ...core.spec import Detection, Selection
+from . import wishes
 from .frames import snapshot
 from .pipeline import Network, Pipeline
 
@@ -41,38 +43,66 @@ class LoadedDetector(_Loaded):
 
     A picture is a path, a Pillow image, or an RGB uint8 array [height, width, 3] in host or GPU memory. Views are
     read as they lie, so `frame[..., ::-1]` passes OpenCV's BGR at no cost.
+
+    Each call may give its own `threshold`, and the `classes` to report, as labels or class ids.
     """
 
-    def __init__(self, pipeline: Pipeline, backend: str, precision: str) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        backend: str,
+        precision: str,
+        manifest: Optional[Manifest] = None,
+        selection: Optional[Selection] = None,
+    ) -> None:
+        """Without the last two, it gives just what the pipeline does."""
         super().__init__(backend, precision)
+        self._classes = manifest.classes if manifest else None
+        self._usual = wishes.usual(manifest, selection) if manifest and selection else wishes.Wishes()
+        self._selections: dict = {}  # by pipeline, the last that it was told
         self._pipeline: Optional[Pipeline] = pipeline
         self._twin: Optional[Pipeline] = None
         self._owed: dict = {}  # by pipeline, the list in which a stream expects that pipeline's running batch
 
-    def __call__(self, picture: Any) -> List[Detection]:
+    def __call__(self, picture: Any, *, threshold: Optional[float] = None, classes: Any = None) -> List[Detection]:
+        wanted = self._usual if threshold is None and classes is None else self._wishes(threshold, classes)
         with self._lock:
-            pipeline = self._idle(self._pipeline)
+            pipeline = self._ready(self._pipeline, wanted)
             pipeline.start((picture,))
-            return pipeline.finish()[0]
+            return wanted.applied(pipeline.finish()[0])
 
-    def batch(self, pictures: Iterable[Any]) -> List[List[Detection]]:
+    def arrays(self, picture: Any, *, threshold: Optional[float] = None, classes: Any = None) -> Arrays:
+        """The same detections as NumPy arrays, with no object for each."""
+        wanted = self._wishes(threshold, classes)
+        with self._lock:
+            pipeline = self._ready(self._pipeline, wanted)
+            pipeline.start((picture,))
+            return wanted.applied_to_arrays(pipeline.finish_arrays()[0])
+
+    def batch(
+        self, pictures: Iterable[Any], *, threshold: Optional[float] = None, classes: Any = None
+    ) -> List[List[Detection]]:
         """Each picture's detections. The pictures may differ in size, and outnumber the engine's batch."""
+        wanted = self._wishes(threshold, classes)
         found: List[List[Detection]] = []
         for group in _groups(pictures, _open(self._pipeline).batch.max):
             with self._lock:
-                pipeline = self._idle(self._pipeline)
+                pipeline = self._ready(self._pipeline, wanted)
                 pipeline.start(group)
-                found += pipeline.finish()
+                found += map(wanted.applied, pipeline.finish())
         return found
 
-    def stream(self, pictures: Iterable[Any]) -> Iterator[List[Detection]]:
+    def stream(
+        self, pictures: Iterable[Any], *, threshold: Optional[float] = None, classes: Any = None
+    ) -> Iterator[List[Detection]]:
         """Yields each picture's detections in order, while the GPU already works on the next ones.
 
         The source may overwrite a picture as soon as it is asked for another; but pictures in GPU memory must last
         until their batch is full.
         """
+        wanted = self._wishes(threshold, classes)
         with self._lock:
-            first = _open(self._pipeline)
+            first = self._ready(self._pipeline, self._usual) if self._selections else _open(self._pipeline)
             self._twin = self._twin or first.twin()
             pipelines = [first, self._twin] if self._twin else [first]
         running: list = []
@@ -80,16 +110,16 @@ class LoadedDetector(_Loaded):
         try:
             for pipeline, group in zip(itertools.cycle(pipelines), groups):
                 with self._lock:
-                    self._idle(self._pipeline and pipeline).start(group, detach=True)
+                    self._ready(self._pipeline and pipeline, wanted).start(group, detach=True)
                     running.append((pipeline, self._owed.setdefault(pipeline, [])))
                 if len(running) == len(pipelines):
-                    yield from self._collect(*running.pop(0))
+                    yield from map(wanted.applied, self._collect(*running.pop(0)))
         except Exception:  # a bad picture must not cost the answers to those before it
             for earlier in running:
-                yield from self._collect(*earlier)
+                yield from map(wanted.applied, self._collect(*earlier))
             raise
         for earlier in running:
-            yield from self._collect(*earlier)
+            yield from map(wanted.applied, self._collect(*earlier))
 
     def frame_buffer(self, width: int, height: int, channels: int = 3) -> np.ndarray:
         """A new uint8 array [height, width, channels] that the GPU reads in place. Fill it, and pass it or a view."""
@@ -105,10 +135,21 @@ class LoadedDetector(_Loaded):
             for pipeline in list(self._owed):
                 self._idle(pipeline)
             self._pipeline = self._twin = None
+            self._selections.clear()
 
     def _time_stages(self, picture: Any) -> Dict[str, float]:
         with self._lock:
-            return self._idle(self._pipeline).time_stages((picture,))
+            return self._ready(self._pipeline, self._usual).time_stages((picture,))
+
+    def _wishes(self, threshold: Optional[float], classes: Any) -> wishes.Wishes:
+        return wishes.changed(self._usual, self._classes, threshold, classes) if self._classes else self._usual
+
+    def _ready(self, pipeline: Optional[Pipeline], wanted: wishes.Wishes) -> Pipeline:
+        pipeline = self._idle(pipeline)
+        if wanted.selection and wanted.selection is not self._selections.get(pipeline, self._usual.selection):
+            pipeline.select_by(wanted.selection)
+            self._selections[pipeline] = wanted.selection
+        return pipeline
 
     def _idle(self, pipeline: Optional[Pipeline]) -> Pipeline:
         """The pipeline, once any batch that a stream left running in it has been handed to that stream."""

@@ -5,11 +5,14 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ...core.bundle.graph_outputs import Tensors, by_role, chosen_by_graph
+from ...core.bundle.graph_outputs import Tensors, by_role, carried_by_graph, chosen_by_graph
 from ...core.bundle.manifest import Batch, Manifest, Variant
+from ...core.results import Arrays, to_arrays, with_something_shown
 from ...core.spec import Detection, Selection
-from ...core.steps.gathering import Chosen, choose, to_detections
+from ...core.steps.extras import rotated_of
+from ...core.steps.gathering import gather, to_detections
 from ...core.steps.preprocess import prepare
+from ...core.steps.selecting import select
 from .frames import host_frame
 
 Network = Callable[[Tensors], Tensors]
@@ -26,6 +29,15 @@ class Pipeline:
         raise NotImplementedError
 
     def finish(self) -> List[List[Detection]]:
+        """Detections whose mask is empty are still among these, since they have suppressed others."""
+        raise NotImplementedError
+
+    def finish_arrays(self) -> List[Arrays]:
+        """In place of `finish`, and without those."""
+        raise NotImplementedError
+
+    def select_by(self, selection: Selection) -> None:
+        """From the next `start` on."""
         raise NotImplementedError
 
     def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
@@ -81,6 +93,13 @@ class HostPipeline(Pipeline):
     def finish(self) -> List[List[Detection]]:
         return self._found
 
+    def finish_arrays(self) -> List[Arrays]:
+        pairs = zip(self._found, self._sizes)
+        return [to_arrays(with_something_shown(found), self._manifest.extras, size[::-1]) for found, size in pairs]
+
+    def select_by(self, selection: Selection) -> None:
+        self._selection = selection
+
     def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
         self.start(pictures)
         return self._seconds
@@ -89,15 +108,17 @@ class HostPipeline(Pipeline):
         return self._tensors
 
     def choose_again(self, outputs: Tensors, selection: Selection) -> List[List[Detection]]:
-        return [
-            to_detections(self._choose(outputs, item, selection), self._spec, self._classes, *size)
-            for item, size in enumerate(self._sizes)
-        ]
+        return [self._detections(outputs, item, selection) for item in range(len(self._sizes))]
 
-    def _choose(self, outputs: Tensors, item: int, selection: Selection) -> Chosen:
+    def _detections(self, outputs: Tensors, item: int, selection: Selection) -> List[Detection]:
+        (width, height), carried = self._sizes[item], carried_by_graph(outputs, item, self._manifest.extras)
         if needs_own_nms(self._manifest, self._variant, selection):
-            return choose(outputs["boxes"][item], outputs["scores"][item], selection)
-        return chosen_by_graph(outputs, item, selection)
+            boxes, scores = outputs["boxes"][item], outputs["scores"][item]
+            picks = select(boxes, scores, selection, rotated_of(carried))
+            chosen, carried = gather(boxes, scores, picks), carried and carried.of(picks.rows)
+        else:
+            chosen = chosen_by_graph(outputs, item, selection)
+        return to_detections(chosen, self._spec, self._classes, width, height, carried)
 
 
 def needs_own_nms(manifest: Manifest, variant: Variant, selection: Selection) -> bool:

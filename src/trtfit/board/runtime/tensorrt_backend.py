@@ -39,4 +39,4 @@ def load(
             raise
         note(_ON_CPU.format(error))
         pipeline = open_path(CPU, *recipe)
-    return LoadedDetector(pipeline, "tensorrt", built.precision)
+    return LoadedDetector(pipeline, "tensorrt", built.precision, manifest, selection)

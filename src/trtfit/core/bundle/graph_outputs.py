@@ -1,10 +1,11 @@
 """Reads the outputs of a bundle's own graphs, by what the manifest says of them."""
 
-from typing import Dict
+from typing import Dict, Optional
 
 import numpy as np
 
-from ..spec import Selection
+from ..spec import Extras, Selection
+from ..steps.extras import Carried
 from ..steps.gathering import Chosen
 from .manifest import PLUGIN_FORMS, Variant
 
@@ -18,6 +19,13 @@ def as_emitted(selection: Selection, form: str) -> Selection:
 
 def by_role(variant: Variant, outputs: Tensors) -> Tensors:
     return {tensor.role: outputs[tensor.name] for tensor in variant.outputs if tensor.name in outputs}
+
+
+def carried_by_graph(outputs: Tensors, item: int, layout: Optional[Extras]) -> Optional[Carried]:
+    """One picture's extras. `outputs` go by role."""
+    if layout is None:
+        return None
+    return Carried(layout, outputs["extras"][item], outputs["prototypes"][item] if "prototypes" in outputs else None)
 
 
 def chosen_by_graph(outputs: Tensors, item: int, selection: Selection) -> Chosen:

@@ -5,9 +5,9 @@ import json
 from typing import Any, Dict, NamedTuple, Optional, Tuple, Union
 
 from ..errors import BadInput
-from ..spec import Classes, InputSpec, Selection
+from ..spec import Classes, Extras, InputSpec, Selection
 
-FORMAT = 1
+FORMAT = 2  # the newest; a bundle is written in the lowest that can hold it
 PRECISIONS = ("fp32", "fp16", "int8")
 NMS_FORMS = ("efficient", "batched", "plain", "none")
 PLUGIN_FORMS = NMS_FORMS[:2]
@@ -17,9 +17,9 @@ FP32_PREFIX = "fp32/"  # nodes named so stay in FP32 in an engine of lower preci
 class Tensor(NamedTuple):
     """An input or output of a graph.
 
-    Roles: "picture"; "boxes" and "scores" before NMS; "count", "detection_boxes", "detection_scores" and
-    "detection_classes" (score columns) after it; "class_scores" and "detection_rows" for some consumers; "raw" for
-    any tensor of a model that is no known detector.
+    Roles: "picture"; "boxes", "scores", "extras" and "prototypes" before NMS; "count", "detection_boxes",
+    "detection_scores" and "detection_classes" (score columns) after it; "class_scores" and "detection_rows" for some
+    consumers; "raw" for any tensor of a model that is no known detector.
     """
 
     name: str
@@ -95,10 +95,14 @@ class Manifest(NamedTuple):
     source_path: Optional[str] = None  # the model, as the user named it
     arguments: Optional[Tuple[str, ...]] = None  # the other words given to `convert`, but for -o; None if unrecorded
     digest: Optional[str] = None  # of all other fields, by which `convert` sees that someone has edited them
+    extras: Optional[Extras] = None  # needs format 2, so that an older trtfit refuses the bundle and drops nothing
 
 
 def dumps(manifest: Manifest) -> str:
-    return json.dumps(dict(format=FORMAT, **_plain(manifest)), indent=1) + "\n"
+    document = dict(format=2 if manifest.extras else 1, **_plain(manifest))
+    if not manifest.extras:
+        del document["extras"]
+    return json.dumps(document, indent=1) + "\n"
 
 
 def digest(data: bytes) -> str:

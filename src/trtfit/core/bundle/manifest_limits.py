@@ -5,7 +5,20 @@ import re
 from pathlib import PurePosixPath
 from typing import Any, Iterator, Optional, Sequence
 
-from ..spec import CHANNELS, FITS, INTERPOLATIONS, SAMPLINGS, Classes, InputSpec, Selection
+from ..spec import (
+    CHANNELS,
+    EXTRAS,
+    FITS,
+    INTERPOLATIONS,
+    KEYPOINTS,
+    MASKS,
+    MAX_MASK_SIDE,
+    ROTATED,
+    SAMPLINGS,
+    Classes,
+    InputSpec,
+    Selection,
+)
 from .manifest import NMS_FORMS, PRECISIONS, Manifest, Variant
 
 _MOST = 1 << 20  # pixels of a side, pictures of a batch, detections of a picture
@@ -40,6 +53,7 @@ def _faults(manifest: Manifest) -> _Faults:
         yield from _variant(variant, manifest)
         if manifest.selection and not variant.consumer:
             yield from _detector_graph(variant, manifest)
+        yield from _extras(variant, manifest)
 
 
 def _input(spec: InputSpec) -> _Faults:
@@ -99,6 +113,27 @@ def _detector_graph(variant: Variant, manifest: Manifest) -> _Faults:
             yield "has a size, batch or count of classes for {} {}, but {} has {}".format(
                 role, list(shape), variant.file, list(shapes[role])
             )
+
+
+def _extras(variant: Variant, manifest: Manifest) -> _Faults:
+    layout, shapes = manifest.extras, {tensor.role: tensor.shape for tensor in variant.outputs}
+    if layout is None:
+        if "extras" in shapes:
+            yield "lacks the extras that {} gives".format(variant.file)
+        return
+    yield from _among("extras.kind", layout.kind, EXTRAS)
+    if not manifest.selection or variant.nms != "none" or variant.consumer:
+        yield "has extras, which {} cannot carry".format(variant.file)
+    points = layout.point_size in (2, 3) and layout.width % layout.point_size == 0
+    sides = shapes.get("prototypes", ())
+    masks = len(sides) == 4 and sides[:2] == (shapes["boxes"][0], layout.width) and min(sides[2:]) > 0
+    fits = {
+        KEYPOINTS: points and not sides,
+        ROTATED: (layout.width, layout.point_size) == (5, 0) and not sides,
+        MASKS: masks and max(sides[2:]) <= MAX_MASK_SIDE,
+    }
+    if not fits[layout.kind] or layout.width < 1 or shapes.get("extras") != shapes["boxes"][:2] + (layout.width,):
+        yield "describes other extras than {} gives".format(variant.file)
 
 
 def _among(name: str, value: Any, known: Sequence[str]) -> _Faults:

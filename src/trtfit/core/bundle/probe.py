@@ -2,7 +2,7 @@
 
 import io
 from pathlib import Path
-from typing import Dict, NamedTuple, Tuple
+from typing import Dict, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..steps.gathering import Chosen
 _DETECTIONS = {"boxes": "detection_boxes", "scores": "detection_scores", "columns": "detection_columns"}
 _ARRAYS = ("picture", "rows", "boxes", "scores")
 _LATER = ("whole", "int8_slack")  # which the first bundles lack
+_EXTRAS = ("carriers", "extras", "prototypes")  # from format 2 on
 _SIDES = ("inputs", "outputs")
 
 
@@ -25,6 +26,9 @@ class Probe(NamedTuple):
     scores: np.ndarray  # [len(rows), C]
     whole: bool = False  # there are no other rows
     int8_slack: float = 1.0  # widens INT8's limits, where the quantised graph itself needed that
+    carriers: Optional[np.ndarray] = None  # the places in `rows` of those whose extras are stored
+    extras: Optional[np.ndarray] = None  # [len(carriers), width]
+    prototypes: Optional[np.ndarray] = None
 
 
 class TensorProbe(NamedTuple):
@@ -37,6 +41,7 @@ class TensorProbe(NamedTuple):
 
 def dump_probe(probe: Probe) -> bytes:
     arrays = {name: getattr(probe, name) for name in _ARRAYS + _LATER}
+    arrays.update((name, getattr(probe, name)) for name in _EXTRAS if getattr(probe, name) is not None)
     arrays.update((key, getattr(probe.detections, field)) for field, key in _DETECTIONS.items())
     return _npz(arrays)
 
@@ -45,6 +50,7 @@ def load_probe(path: Path) -> Probe:
     with np.load(str(path), allow_pickle=False) as arrays:
         detections = Chosen(**{field: arrays[key] for field, key in _DETECTIONS.items()})
         later = {name: arrays[name].item() for name in _LATER if name in arrays.files}
+        later.update((name, arrays[name]) for name in _EXTRAS if name in arrays.files)
         return Probe(detections=detections, **{name: arrays[name] for name in _ARRAYS}, **later)
 
 

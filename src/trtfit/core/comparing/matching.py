@@ -11,6 +11,7 @@ import numpy as np
 from ..spec import Selection
 from ..steps.gathering import Chosen
 from ..steps.selecting import Candidates
+from .rotated import unsuppressed
 from .tolerances import Tolerance
 
 _SLIVER = 1e-5  # a box thinner than this may be rounded away
@@ -34,23 +35,38 @@ def judge(
     window: Optional[Sequence[float]] = None,
     floor: float = 0.0,
     describe: Callable[[np.ndarray, float, int], str] = _describe,
+    rotated: Optional[np.ndarray] = None,
 ) -> Optional[str]:
     """None if `found` is a right choice from the candidates; else the first thing that does not hold.
 
     With a `window`, boxes may have been clipped to it, and those outside it dropped. Candidates that score up to
-    `floor` may have been left out.
+    `floor` may have been left out. Where the rows have `rotated` boxes, those decide what is suppressed.
     """
     if np.isnan(found.boxes).any() or not np.isfinite(found.scores).all():
         return "a detection is not a number"
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        if rotated is not None and selection.iou_threshold is not None:
+            listed = np.zeros(candidates.scores.shape, bool)
+            for rows, column in zip(sources(candidates, found, tolerance, window), found.columns):
+                listed[rows, column if len(rows) else 0] = True
+            lowest = max(selection.score_threshold, floor)
+            scores = unsuppressed(candidates.scores, rotated, listed, selection, tolerance, lowest)
+            candidates, selection = Candidates(candidates.boxes, scores), selection._replace(iou_threshold=None)
         trial = _Trial(candidates, found, selection, tolerance, window, floor, describe)
         return trial.unreal() or trial.disorder() or trial.excess() or trial.clash() or trial.omission()
 
 
 def real(candidates: Candidates, found: Chosen, tolerance: Tolerance) -> np.ndarray:
     """For each detection, whether some row has its box, class and score."""
+    return np.array([len(rows) > 0 for rows in sources(candidates, found, tolerance)], bool)
+
+
+def sources(
+    candidates: Candidates, found: Chosen, tolerance: Tolerance, window: Optional[Sequence[float]] = None
+) -> List[np.ndarray]:
+    """For each detection, the rows that it may have come from."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.array([len(_sources(candidates, one, tolerance, _WHOLE_PLANE)) > 0 for one in zip(*found)], bool)
+        return [_sources(candidates, one, tolerance, window or _WHOLE_PLANE) for one in zip(*found)]
 
 
 def sure_above(scores: np.ndarray, selection: Selection, cap: Optional[int]) -> float:

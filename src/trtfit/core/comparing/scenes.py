@@ -1,14 +1,17 @@
 """Made-up objects that ask of an NMS what ordinary pictures seldom do."""
 
 import math
-from typing import Any, Iterator, List, NamedTuple
+from typing import Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ..spec import Selection
+from ..results import corners
+from ..spec import KEYPOINTS, ROTATED, Extras, InputSpec, Selection
+from ..steps.extras import Carried
 from ..steps.selecting import Candidates
 
 LONGEST_CHAIN = 16
+ROTATED_HEAP = 300  # all pairs of rotated boxes are compared, so their heap is kept low
 _NEAR = np.array([0.0005, 0.002, 0.005, 0.01, 0.015, 0.03, 0.1, 0.2])  # distances from a threshold
 
 
@@ -47,6 +50,34 @@ def batches(selection: Selection, classes: int, rows: int, depth: int, size: int
         yield Candidates(*map(np.stack, zip(*tables)))
 
 
+def with_extras(
+    random: Any,
+    table: Candidates,
+    layout: Extras,
+    prototypes: Sequence[int],
+    spec: InputSpec,
+    overlap: Optional[float] = None,
+) -> Tuple[Candidates, Carried]:
+    """Made-up extras for one picture's table, no two alike. `prototypes` is their shape, if there are any.
+
+    Some rotated boxes are moved into pairs that overlap by nearly `overlap`.
+    """
+    boxes, rows = table.boxes, len(table.boxes)
+    if layout.kind == ROTATED:  # by angles so alike that boxes still overlap to every degree
+        size = np.array([spec.width, spec.height])
+        angles = random.uniform(-0.7, 2.3) + random.normal(0, 0.1, (rows, 1))
+        numbers = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2 * size, (boxes[:, 2:] - boxes[:, :2]) * size, angles])
+        scores = table.scores if overlap is None else _turned_pairs(numbers, table.scores.copy(), overlap)
+        points = corners(numbers) / size
+        hulls = np.hstack([points.min(axis=1), points.max(axis=1)]).astype(np.float32)
+        return Candidates(hulls, scores), Carried(layout, numbers.astype(np.float32))
+    if layout.kind == KEYPOINTS:
+        numbers = random.uniform(-0.1, 1.1, (rows, layout.width))
+        return table, Carried(layout, numbers.astype(np.float32))
+    weights, cells = random.normal(size=(rows, layout.width)), random.normal(size=prototypes)
+    return table, Carried(layout, weights.astype(np.float32), cells.astype(np.float32))
+
+
 def crowd(random: Any, classes: int, count: int, lowest: float = 0.01) -> Scene:
     """Heaps of boxes that overlap to every degree, within a class and across classes, some over the edge."""
     heap = random.choice(6, count)
@@ -71,6 +102,23 @@ def _pairs(random: Any, classes: int, overlaps: np.ndarray, lowest: float) -> Sc
     inner[:, 2] = inner[:, 0] + (inner[:, 2] - inner[:, 0]) * overlaps.clip(0.01, 1)
     boxes = np.stack([outer.boxes, inner], axis=1).reshape(-1, 4)
     return Scene(boxes, _falling(len(boxes), lowest), outer.columns.repeat(2))
+
+
+def _turned_pairs(rotated: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
+    """Makes every second of the best rows a copy of the one before, moved along itself. Gives the scores."""
+    best = np.argsort(-scores.max(axis=1), kind="mergesort")
+    overlaps = (overlap + np.concatenate([_NEAR[2:6], -_NEAR[2:6]])).clip(0.01, 1)
+    for first, second, wanted in zip(best[::2], best[1::2], overlaps):
+        shift = rotated[first, 2] * math.sqrt(-math.log(1 - (1 - wanted) ** 2) / 1.5)
+        rotated[second] = rotated[first] + [
+            shift * math.cos(rotated[first, 4]),
+            shift * math.sin(rotated[first, 4]),
+            0,
+            0,
+            0,
+        ]
+        scores[second] = np.roll(scores[second], scores[first].argmax() - scores[second].argmax())
+    return scores
 
 
 def _around_threshold(random: Any, classes: int, threshold: float) -> Scene:

@@ -58,6 +58,7 @@ DETECTIONS = {
     "int8": Tolerance(0.4, 0.25, share=0.7),
 }
 GATE = Tolerance(1, 0.2, share=0.5)  # a detection that a lower precision keeps
+GATE_MASK = 0.75  # and the IoU at which it keeps a mask
 FRAMEWORK = Tolerance(0.02, 0.02, share=0.25)  # the user's own code, with its own picture decoder and resizing
 # For a model that is no known detector: the error's norm over the tensor's; of integers, the share that differs.
 TENSOR = {"fp32": 0.01, "fp16": 0.05, "int8": 0.5}

@@ -1,10 +1,13 @@
 """The Select step: greedy non-maximum suppression. It is the fallback, and the reference for every other form."""
 
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from ..spec import Selection
+
+_TINY = 1e-7
+_AT_ONCE = 128  # rotated candidates
 
 
 class Candidates(NamedTuple):
@@ -29,8 +32,23 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return shared / np.maximum(_area(first) + _area(second) - shared, 1e-30)
 
 
-def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Picks:
-    """Chooses from boxes [N, 4] and scores [N, C]. Ties go to the earlier box, then the earlier class."""
+def rotated_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of rotated boxes [..., 5], broadcast: one less the Hellinger distance of their Gaussians, known as ProbIoU."""
+    (a1, b1, c1), (a2, b2, c2) = _covariance(first), _covariance(second)
+    a, b, c, dx, dy = a1 + a2, b1 + b2, c1 + c2, first[..., 0] - second[..., 0], first[..., 1] - second[..., 1]
+    areas = np.abs(first[..., 2] * first[..., 3] * second[..., 2] * second[..., 3]) / 144
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        spread = np.maximum(a * b - c * c, 0)
+        apart = (a * dy * dy + b * dx * dx - 2 * c * dx * dy) / (4 * (spread + _TINY))
+        distance = apart + np.log(spread / (4 * areas + _TINY) + _TINY) / 2
+        return 1 - np.sqrt(1 - np.exp(-np.maximum(distance, 0)))
+
+
+def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection, rotated: Optional[np.ndarray] = None) -> Picks:
+    """Chooses from boxes [N, 4] and scores [N, C]. Ties go to the earlier box, then the earlier class.
+
+    Where the rows have `rotated` boxes [N, 5], those decide what is suppressed.
+    """
     threshold = np.float32(selection.score_threshold)
     if selection.best_class_only:
         rows = np.flatnonzero(scores.max(axis=1) > threshold)
@@ -39,8 +57,31 @@ def select(boxes: np.ndarray, scores: np.ndarray, selection: Selection) -> Picks
         rows, columns = np.nonzero(scores > threshold)
     order = np.argsort(-scores[rows, columns], kind="mergesort")
     rows, columns = rows[order], columns[order]
+    if rotated is not None and selection.iou_threshold is not None:
+        clear = _overlapped_by_none(rotated[rows], columns, selection)
+        rows, columns, selection = rows[clear], columns[clear], selection._replace(iou_threshold=None)
     kept = _suppress(boxes[rows], columns, selection)
     return Picks(rows[kept], columns[kept])
+
+
+def _covariance(rotated: np.ndarray) -> Tuple[np.ndarray, np.ndarray, np.ndarray]:
+    along, across = rotated[..., 2] ** 2 / 12, rotated[..., 3] ** 2 / 12
+    cos, sin = np.cos(rotated[..., 4]), np.sin(rotated[..., 4])
+    return along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
+
+
+def _overlapped_by_none(rotated: np.ndarray, columns: np.ndarray, selection: Selection) -> np.ndarray:
+    """Positions among sorted candidates. As in Ultralytics, a box that is itself suppressed still suppresses others."""
+    clear = np.zeros(0, int)
+    for start in range(0, len(rotated), _AT_ONCE):
+        some = np.arange(start, min(start + _AT_ONCE, len(rotated)))
+        better = np.arange(some[-1])[:, None]
+        rivals = (better < some) & ((columns[better] == columns[some]) | selection.class_agnostic)
+        beaten = rivals & (rotated_overlap(rotated[better], rotated[some]) > selection.iou_threshold)
+        clear = np.append(clear, some[~beaten.any(axis=0)])
+        if np.minimum(np.bincount(columns[clear]), selection.max_per_class).sum() >= selection.max_detections:
+            break
+    return clear
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:

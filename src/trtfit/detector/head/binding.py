@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ...core.errors import BadInput
-from .description import Boxes, Head, Level, Priors, Source, as_json, stated
+from ...core.spec import KEYPOINTS, MASKS, MAX_MASK_SIDE, ROTATED, Extras
+from .description import Boxes, Head, Keypoints, Level, Masks, Priors, Source, as_json, stated
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -58,6 +59,21 @@ class BoundHead:
     outputs: tuple[str, ...]  # those that it reads, in the network's order
     grids: tuple[Grid, ...]
     parts: Mapping[Source, tuple[Part, ...]]
+    prototypes: Part | None = None
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of its outputs."""
+        return {part.name: part.shape for part in (*itertools.chain(*self.parts.values()), self.prototypes) if part}
+
+    @property
+    def extras(self) -> Extras | None:
+        head = self.description
+        if points := head.keypoints:
+            return Extras(KEYPOINTS, len(self.columns(points)), points.point_size, points.clip)
+        if head.masks:
+            return Extras(MASKS, len(self.columns(head.masks)))
+        return Extras(ROTATED, 5) if head.angle else None
 
     @property
     def rows(self) -> int:
@@ -73,6 +89,10 @@ class BoundHead:
         head = self.description
         if source is head.scores:
             count = head.scores.count or self.parts[source][0].width - source.column
+        elif isinstance(source, Keypoints):
+            count = source.count * source.point_size
+        elif isinstance(source, Masks):
+            count = self.prototypes.rows if self.prototypes else 0
         else:
             count = 4 * head.boxes.bins if source is head.boxes else 1
         return range(source.column, source.column + count)
@@ -89,8 +109,10 @@ class BoundHead:
 def bind(head: Head, shapes: Shapes, size: tuple[int, int]) -> BoundHead:
     """`shapes` are those of the network's outputs for one picture, in order."""
     _check_coding(head.boxes, head.priors)
-    grids = _grids(head.priors, size) if head.priors else ()
-    names = {field: _names(field, source, shapes) for field, source in head.sources.items()}
+    _check_extras(head)
+    prototypes = _prototypes(head.masks, shapes, size) if head.masks else None
+    grids = grids_of(head.priors, size) if head.priors else ()
+    names = {field: _names(f"{field}.outputs", source.outputs, shapes) for field, source in head.sources.items()}
     counts = [grid.boxes for grid in grids] or [_rows_of_boxes(head.boxes, shapes[name]) for name in names["boxes"]]
     if head.priors and head.priors.table and len(head.priors.table) != sum(counts):
         raise Misfit("priors.table", f"it has {len(head.priors.table)} rows, and the model gives {sum(counts)} boxes")
@@ -100,10 +122,22 @@ def bind(head: Head, shapes: Shapes, size: tuple[int, int]) -> BoundHead:
     }
     if head.priors and head.priors.order == "anchors" and any(source.layout == "maps" for source in parts):
         raise Misfit("priors.order", 'the layout "maps" is always read cell by cell. Leave the order out')
-    used = tuple(name for name in shapes if any(name in own for own in names.values()))
-    bound = BoundHead(head, size, used, grids, parts)
+    read = {*itertools.chain(*names.values()), prototypes and prototypes.name}
+    bound = BoundHead(head, size, tuple(name for name in shapes if name in read), grids, parts, prototypes)
     _check_columns(bound)
     return bound
+
+
+def by_name(bound: BoundHead) -> Head:
+    """Its description with names for positions, which change as outputs are cut away."""
+    head = bound.description
+    named: dict[str, Any] = {
+        field: replace(source, outputs=tuple(part.name for part in bound.parts[source]))
+        for field, source in head.sources.items()
+    }
+    if bound.prototypes:
+        named["masks"] = replace(named["masks"], prototypes=bound.prototypes.name)
+    return replace(head, **named)
 
 
 def _check_coding(boxes: Boxes, priors: Priors | None) -> None:
@@ -123,7 +157,37 @@ def _check_coding(boxes: Boxes, priors: Priors | None) -> None:
             raise Misfit(f"priors.{name}", "it goes with levels, not with a table. Leave it out")
 
 
-def _grids(priors: Priors, size: tuple[int, int]) -> tuple[Grid, ...]:
+def _check_extras(head: Head) -> None:
+    given = [name for name in ("keypoints", "angle", "masks") if getattr(head, name)]
+    if len(given) > 1:
+        raise Misfit(given[1], f"a head has only one of keypoints, angle and masks. Leave out it or {given[0]}")
+    if head.angle and (head.boxes.coding != "centre_size" or head.boxes.clip):
+        raise Misfit("angle", 'it needs boxes with the coding "centre_size", and not clipped')
+    if points := head.keypoints:
+        if not (points.units or head.priors):
+            raise Misfit("keypoints.units", "without priors, the points must be decoded already. Give their units")
+        for name in {"scale", "offset"} & set(stated(points)) if points.units else ():
+            raise Misfit(f"keypoints.{name}", "points with units are decoded already. Leave it out")
+
+
+def _prototypes(masks: Masks, shapes: Shapes, size: tuple[int, int]) -> Part:
+    (name,) = _names("masks.prototypes", (masks.prototypes,), shapes)
+    if not is_prototypes(shapes[name], size):
+        raise Misfit(
+            "masks.prototypes",
+            f"{name!r} is {list(shapes[name])}, and should be [1, weights, rows, columns] in the input's proportions, "
+            f"with at most {MAX_MASK_SIDE} cells to a side",
+        )
+    return Part(name, shapes[name], shapes[name][1])
+
+
+def is_prototypes(shape: tuple[int, ...], size: tuple[int, int]) -> bool:
+    if len(shape) != 4 or shape[0] != 1 or min(shape) < 1 or max(shape[2:]) > MAX_MASK_SIDE:
+        return False
+    return shape[2] * size[0] == shape[3] * size[1]
+
+
+def grids_of(priors: Priors, size: tuple[int, int]) -> tuple[Grid, ...]:
     grids = []
     for number, level in enumerate(priors.levels):
         if level.cells:
@@ -136,15 +200,15 @@ def _grids(priors: Priors, size: tuple[int, int]) -> tuple[Grid, ...]:
     return tuple(grids)
 
 
-def _names(field: str, source: Source, shapes: Shapes) -> list[str]:
+def _names(field: str, keys: Sequence[str | int], shapes: Shapes) -> list[str]:
     by_key: dict[str | int, str] = {**dict(enumerate(shapes)), **{name: name for name in shapes}}
-    for key in source.outputs:
+    for key in keys:
         if key not in by_key:
             listed = ", ".join(f"{name!r} {list(shape)}" for name, shape in itertools.islice(shapes.items(), 24))
-            raise Misfit(f"{field}.outputs", f"the model has no output {key!r}. From position 0 on, it has {listed}")
-    names = [by_key[key] for key in source.outputs]
+            raise Misfit(field, f"the model has no output {key!r}. From position 0 on, it has {listed}")
+    names = [by_key[key] for key in keys]
     if len(set(names)) < len(names):
-        raise Misfit(f"{field}.outputs", "it lists an output twice")
+        raise Misfit(field, "it lists an output twice")
     return names
 
 

@@ -1,4 +1,4 @@
-"""How a network's raw outputs become boxes and scores. docs/heads.md gives the formulas.
+"""How a network's raw outputs become boxes, scores and extras. docs/heads.md gives the formulas.
 
 These classes are also the format of a head file and of the manifest's `head`, so a field is only ever added, with a
 default. Their annotations hold the limits that a file is checked against.
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Interval, Len
 
-MAX_LEVELS, MAX_ANCHORS = 16, 64
+MAX_LEVELS, MAX_ANCHORS, MAX_KEYPOINTS = 16, 64, 1024
 # The least number that a root is taken of. Near 0 a runtime's sigmoid errs by 1e-7, which a root would make a score.
 ROOT_FLOOR = 4e-6
 
@@ -85,17 +85,51 @@ class Objectness(Source):
     power: Power = 1.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Keypoints(Source):
+    """Points one after another: x, y, and perhaps a confidence."""
+
+    count: Annotated[int, Interval(ge=1, le=MAX_KEYPOINTS)]
+    confidence: Literal["none", "sigmoid"] | None = None  # its activation, where there is one
+    units: Units | None = None  # where they are decoded already; else a point is its prior's, plus its size times ...
+    scale: Positive = 1.0  # ... the number times this ...
+    offset: Coordinate = 0.0  # ... plus this
+    clip: bool = False  # to the picture
+
+    @property
+    def point_size(self) -> int:
+        return 3 if self.confidence else 2
+
+
+@dataclass(frozen=True)
+class Angle(Source):
+    """In radians, clockwise: by so much the box is turned about its centre."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Masks(Source):
+    """A weight for each prototype."""
+
+    prototypes: str | Place  # the output [1, weights, rows, columns], which covers the whole input
+
+
 @dataclass(frozen=True)
 class Head:
     boxes: Boxes
     scores: Scores
     objectness: Objectness | None = None
     priors: Priors | None = None
+    keypoints: Keypoints | None = None  # a head has at most one of these three
+    angle: Angle | None = None
+    masks: Masks | None = None
 
     @property
     def sources(self) -> dict[str, Source]:
-        parts = {"boxes": self.boxes, "scores": self.scores, "objectness": self.objectness}
-        return {name: part for name, part in parts.items() if part}
+        return {name: part for name, part in vars(self).items() if isinstance(part, Source)}
+
+    @property
+    def extra(self) -> Source | None:
+        return self.keypoints or self.angle or self.masks
 
 
 def as_json(value: Any) -> Any:

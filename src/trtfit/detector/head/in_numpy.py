@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...core import results
+from ...core.steps.extras import Carried
 from ...core.steps.selecting import Candidates
 from .binding import BoundHead, Grid
-from .description import ROOT_FLOOR, Objectness, Priors, Scores, Source
+from .description import ROOT_FLOOR, Keypoints, Objectness, Priors, Scores, Source
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -41,7 +43,21 @@ def decode(head: BoundHead, tensors: Sequence[np.ndarray]) -> Candidates:
     """`tensors` are `head.outputs`. Of a batch, the first picture is read."""
     with np.errstate(over="ignore", invalid="ignore"):  # exp() can make a box infinite
         boxes = _boxes(head, read(head, head.description.boxes, tensors)).astype(np.float32)
+        if head.description.angle:
+            points = results.corners(_rotated(head, tensors)) / head.size
+            boxes = np.hstack([points.min(axis=1), points.max(axis=1)]).astype(np.float32)
         return Candidates(boxes, _scores(head, tensors).astype(np.float32))
+
+
+def decode_extras(head: BoundHead, tensors: Sequence[np.ndarray]) -> Carried | None:
+    layout, source, part = head.extras, head.description.extra, head.prototypes
+    if layout is None or source is None:
+        return None
+    numbers = _rotated(head, tensors) if head.description.angle else read(head, source, tensors)
+    if isinstance(source, Keypoints):
+        numbers = _keypoints(head, source, numbers)
+    prototypes = tensors[head.outputs.index(part.name)][0] if part else None
+    return Carried(layout, numbers.astype(np.float32), prototypes)
 
 
 def read(head: BoundHead, source: Source, tensors: Sequence[np.ndarray]) -> np.ndarray:
@@ -75,15 +91,36 @@ def _boxes(head: BoundHead, numbers: np.ndarray) -> np.ndarray:
     return found.clip(0, 1) if boxes.clip else found
 
 
-def _from_priors(head: BoundHead, numbers: np.ndarray) -> np.ndarray:
-    """In pixels."""
-    boxes, priors = head.description.boxes, head.description.priors
+def _rotated(head: BoundHead, tensors: Sequence[np.ndarray]) -> np.ndarray:
+    assert head.description.angle
+    upright = _boxes(head, read(head, head.description.boxes, tensors)) * (head.size * 2)
+    starts, ends = upright[:, :2], upright[:, 2:]
+    return np.hstack([(starts + ends) / 2, ends - starts, read(head, head.description.angle, tensors)])
+
+
+def _keypoints(head: BoundHead, source: Keypoints, numbers: np.ndarray) -> np.ndarray:
+    points = numbers.reshape(len(numbers), source.count, source.point_size)
+    places, confidences = points[..., :2], _FUNCTIONS[source.confidence or "none"](points[..., 2:])
+    if not source.units:
+        table = _priors(head)[:, None]
+        places = table[..., :2] + (places * source.scale + source.offset) * table[..., 2:4]
+    places = places / (1 if source.units == "fractions" else head.size)
+    return np.concatenate([places, confidences], axis=2).reshape(numbers.shape)
+
+
+def _priors(head: BoundHead) -> np.ndarray:
+    """As `_level` gives them; a stored table has only the first four columns."""
+    priors = head.description.priors
     assert priors
     unit = np.array(head.size if priors.units == "fractions" else (1, 1))
     if priors.table:
-        table = np.array(priors.table) * np.tile(unit, 2)
-    else:
-        table = np.vstack([_level(grid, priors, head.size, unit) for grid in head.grids])
+        return np.array(priors.table) * np.tile(unit, 2)
+    return np.vstack([_level(grid, priors, head.size, unit) for grid in head.grids])
+
+
+def _from_priors(head: BoundHead, numbers: np.ndarray) -> np.ndarray:
+    """In pixels."""
+    boxes, table = head.description.boxes, _priors(head)
     points, sizes, first, second = table[:, :2], table[:, 2:4], numbers[:, :2], numbers[:, 2:]
     if boxes.coding == "distances":
         return np.hstack([points - first * sizes, points + second * sizes])

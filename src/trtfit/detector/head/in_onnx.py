@@ -1,6 +1,7 @@
 """The Decode step as nodes. All that the priors say is folded into constants."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...core.steps.selecting import Candidates
 from ...graph.builder import Builder, integers
 from ...graph.evaluate import Session
 from .binding import BoundHead, Part
-from .description import ROOT_FLOOR, Objectness, Scores, Source
+from .description import ROOT_FLOOR, Boxes, Keypoints, Objectness, Scores, Source
 
 _OPERATORS = {"sigmoid": "Sigmoid", "sigmoid_square": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
 _SQUARES = ("square", "sigmoid_square")
@@ -24,18 +25,25 @@ class Constants(NamedTuple):
     sizes: np.ndarray  # what multiplies its width and height, or its distances
 
 
-def decode(head: BoundHead, build: Builder, raw: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
-    """From `head.outputs` to boxes [B, N, 4] and scores [B, N, C]. B may be dynamic."""
-    tables = _Tables(head, build, raw)
-    return _boxes(head, build, tables), _scores(head, build, tables)
+def decode(head: BoundHead, build: Builder, raw: Sequence[ir.Value]) -> list[ir.Value]:
+    """From `head.outputs` to boxes [B, N, 4] and scores [B, N, C], then any extras and prototypes. B may be dynamic."""
+    tables, description = _Tables(head, build, raw), head.description
+    if description.angle:
+        hulls, rotated = _rotated(head, build, tables, tables.read(description.angle))
+        return [hulls, _scores(head, build, tables), rotated]
+    found = [_boxes(head, build, tables), _scores(head, build, tables)]
+    if description.keypoints:
+        found.append(_keypoints(head, build, description.keypoints, tables.read(description.keypoints)))
+    if description.masks and head.prototypes:
+        found += [tables.read(description.masks), raw[head.outputs.index(head.prototypes.name)]]
+    return found
 
 
 def decoder(head: BoundHead) -> Callable[[Sequence[np.ndarray]], Candidates]:
     """Runs those nodes alone, on one picture's tensors."""
-    shapes = {part.name: part.shape for parts in head.parts.values() for part in parts}
-    raw = [ir.val(f"raw_{index}", ir.DataType.FLOAT, shapes[name]) for index, name in enumerate(head.outputs)]
+    raw = [ir.val(f"raw_{index}", ir.DataType.FLOAT, head.shapes[name]) for index, name in enumerate(head.outputs)]
     graph = ir.Graph(raw, [], nodes=[], opset_imports={"": 13}, name="head")
-    graph.outputs.extend(decode(head, Builder(graph, "decode/"), raw))
+    graph.outputs.extend(decode(head, Builder(graph, "decode/"), raw)[:2])
     session, names = Session(ir.Model(graph, ir_version=7)), [value.name or "" for value in raw]
     return lambda tensors: Candidates(*(table[0] for table in session(dict(zip(names, tensors, strict=True)))))
 
@@ -144,6 +152,43 @@ def _centres_and_sizes(head: BoundHead, build: Builder, tables: _Tables) -> tupl
         sizes = build.op("Mul", sizes, _for_each_box(np.array([boxes.variances[2:]])))
     centres, sizes = _applied(build, boxes.centre, centres), _applied(build, boxes.size, sizes)
     return build.op("Add", build.op("Mul", centres, spans), starts), build.op("Mul", sizes, anchors)
+
+
+def _rotated(head: BoundHead, build: Builder, tables: _Tables, angles: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """The hulls in fractions, and the rotated boxes in pixels."""
+    centres, sizes = _centres_and_sizes(head, build, tables)
+    whole = _for_each_box(np.array([head.size]))
+    if head.description.boxes.units == "fractions":
+        centres, sizes = build.op("Mul", centres, whole), build.op("Mul", sizes, whole)
+    cos, sin = (build.op("Abs", build.op(function, angles)) for function in ("Cos", "Sin"))
+    straight = build.op("Abs", sizes)
+    swapped = build.concat([build.slice(straight, 2, 1, 2), build.slice(straight, 2, 0, 1)], 2)
+    spans = build.op("Add", build.op("Mul", straight, cos), build.op("Mul", swapped, sin))
+    hulls = build.op("Mul", build.corners(centres, spans), np.tile(1 / whole, 2))
+    return hulls, build.concat([centres, sizes, angles], 2)
+
+
+def _keypoints(head: BoundHead, build: Builder, source: Keypoints, numbers: ir.Value) -> ir.Value:
+    points = build.reshape(numbers, 0, head.rows, source.count, source.point_size) if not source.units else numbers
+    tiles = source.count if source.units else 1
+
+    def spread(pairs: np.ndarray, for_confidence: float) -> np.ndarray:
+        """For x and y of each row, as a constant that goes with `points`."""
+        third = np.full((len(pairs), source.point_size - 2), for_confidence)
+        table = _for_each_box(np.tile(np.hstack([pairs, third]), tiles))
+        return table if source.units else table[:, :, None]
+
+    squashed, kept = source.confidence == "sigmoid", float(source.confidence == "none")
+    if source.units:
+        found = build.op("Mul", points, spread(1 / np.array([head.size if source.units == "pixels" else (1, 1)]), kept))
+    else:
+        plain = replace(head.description, boxes=Boxes(source.outputs, coding="distances"))  # priors as they are
+        starts, _, sizes = constants(replace(head, description=plain))
+        found = build.op("Mul", points, spread(sizes * source.scale, kept))
+        found = build.op("Add", found, spread(starts + sizes * source.offset, 0))
+    if squashed:
+        found = build.op("Add", found, build.op("Mul", build.op("Sigmoid", points), spread(np.zeros((1, 2)), 1)))
+    return found if source.units else build.reshape(found, 0, head.rows, source.count * source.point_size)
 
 
 def _scores(head: BoundHead, build: Builder, tables: _Tables) -> ir.Value:

@@ -14,9 +14,10 @@ from ...graph.evaluate import CannotRun
 from ..head_file import HeadFile, read_head_file
 from ..hints import Hints
 from ..lifted import Lifted, Unknown
-from . import described, recognised
+from . import described, own_nms, recognised
 from .choice import NoReading
-from .families import FAMILIES, HEAD_FILES
+from .families import FAMILIES, HEAD_FILES, RECOGNISED_FILES
+from .fitting import Fitter
 from .picture import PictureInput, at_metadata_size, find_picture, metadata_size
 
 RAW = "none"
@@ -50,7 +51,8 @@ def find_head(given: str) -> str | HeadFile:
 
 
 def canonical_name(given: str) -> str:
-    return _ALIASES.get(given.strip().lower(), given.strip().lower())
+    family, dash, task = given.strip().lower().partition("-")
+    return _ALIASES.get(family, family) + dash + task
 
 
 def head_path(given: str) -> Path | None:
@@ -61,26 +63,19 @@ def head_path(given: str) -> Path | None:
 
 
 def _lift(model: ir.Model, hints: Hints, asked: str | HeadFile | None) -> Lifted | NoReading | str:
-    if any(node.op_type == "NonMaxSuppression" or "NMS" in node.op_type for node in model.graph.all_nodes()):
-        return (
-            "it holds an NMS of its own. If it is a YOLO, export it without, and trtfit adds one that suits the target"
-        )
     picture = find_picture(model)
     if picture is None:
         return "it does not take one colour picture"
     size = _size(picture, hints.size or metadata_size(model))
     if max(size) > MAX_SIDE:
         return f"its pictures have a side of over {MAX_SIDE} pixels"
-    fixed = picture.fixed(*size)
-    if not _is_static(fixed):
-        return _why_not_static(picture, size)
-    try:
-        if isinstance(asked, HeadFile):
-            lifted: Lifted | NoReading = described.lift(model, picture, fixed, size, asked, hints)
-        else:
-            lifted = recognised.lift(model, picture, fixed, size, asked, hints)
-    except CannotRun:
-        return "ONNX Runtime cannot run its last layers"
+    if own_nms.holds_nms(picture.model):
+        lifted = own_nms.lift(picture, size, hints, lambda front, fixed: _read(model, front, fixed, asked, hints, True))
+    else:
+        fixed = picture.fixed(*size)
+        if not _is_static(fixed):
+            return _why_not_static(picture, size)
+        lifted = _read(model, picture, fixed, asked, hints)
     if not isinstance(lifted, Lifted):
         return lifted
     if hints.size not in (None, size):
@@ -89,6 +84,38 @@ def _lift(model: ir.Model, hints: Hints, asked: str | HeadFile | None) -> Lifted
             "again at that size or with dynamic axes."
         )
     return replace(lifted, claims=(*lifted.claims, *_input_claims(picture)))
+
+
+def _read(
+    model: ir.Model,
+    picture: PictureInput,
+    fixed: ir.Model,
+    asked: str | HeadFile | None,
+    hints: Hints,
+    before_nms: bool = False,
+) -> Lifted | NoReading:
+    if not _is_static(fixed):
+        return NoReading("some of its shapes cannot be worked out beforehand")
+    height, width = (static_shape(fixed.graph.inputs[0]) or ())[2:]
+    size = width, height
+    try:
+        if isinstance(asked, HeadFile):
+            built_in = head_path(hints.head or "") is None
+            file = Fitter(fixed, size).fitted(asked) if built_in else None
+            return described.lift(model, picture, fixed, size, file or asked, hints)
+        lifted = recognised.lift(model, picture, fixed, size, asked, hints, before_nms)
+        if isinstance(lifted, NoReading) and picture.size_input is None and (file := _only_fitting_file(fixed, size)):
+            return described.lift(model, picture, fixed, size, file, hints)
+        return lifted
+    except CannotRun:
+        return NoReading("ONNX Runtime cannot run its last layers")
+
+
+def _only_fitting_file(fixed: ir.Model, size: tuple[int, int]) -> HeadFile | None:
+    fitter = Fitter(fixed, size)
+    fitted = filter(None, map(fitter.fitted, map(read_head_file, RECOGNISED_FILES.values())))
+    files = list(filter(fitter.leaves_no_doubt, fitted))
+    return files[0] if len(files) == 1 else None
 
 
 def _why_not_static(picture: PictureInput, size: tuple[int, int]) -> str:

@@ -31,6 +31,10 @@ class Reading(NamedTuple):
 
     @property
     def more_columns(self) -> int:
+        if self.head.extra:
+            return 0
+        if self.found.ranking and self.found.ranking.more is not None:
+            return len(self.found.ranking.more)
         return self.found.scoring.left_out if isinstance(self.found.scoring, Scoring) else 0
 
     @property
@@ -39,14 +43,16 @@ class Reading(NamedTuple):
         if columns := self.more_columns:
             return f"{columns} more number{'s' * (columns > 1)} for each box"
         others = self.found.other_predictions
-        return f"the output {others[0].name!r}" if others else _other_task(self.found.model)
+        if others:
+            return f"the output {others[0].name!r}"
+        return None if self.head.extra else _other_task(self.found.model)
 
     @property
     def objection(self) -> str | None:
         """Why the boxes and scores, though they can be read, would not be the model's detections."""
         found, count = self.found, len(self.head.class_ids)
         others = [table for value in found.other_predictions for table in tables(value)[:1]]
-        if self.more_columns == 1 or _other_task(found.model) == "angles":
+        if self.more_columns == 1 or (_other_task(found.model) == "angles" and not self.head.extra):
             return "it gives 1 more number for each box, which may be a rotated box's angle"
         if lone := next((each for each in others if (each.rows, len(each)) == (found.boxes.rows, 1)), None):
             return f"the output {lone.value.name!r} has a number for each box, which may be an objectness or an angle"
@@ -76,7 +82,7 @@ def choose(
 ) -> tuple[Reading, tuple[str, ...]] | NoReading:
     """The reading to go by, and the other heads that the graph allows; else why there is none."""
     readings = [
-        Reading(family, head, found) for found in evidence for family in FAMILIES if (head := family.read(found))
+        Reading(family, head, found) for found in evidence for family in FAMILIES if (head := family.reading(found))
     ]
     readings.sort(key=lambda reading: (not reading.shown, reading.left_out is not None))
     objection = next(filter(None, (reading.objection for reading in readings)), None)
@@ -87,11 +93,12 @@ def choose(
             raise BadInput(_contradiction(model, name, readings, objection or _diagnosis(model, evidence)))
         return next(each for each in readings if each.family.name == name), tuple(set(allowed) - {name})
     shown = [reading for reading in readings if reading.shown]
+    shown = [reading for reading in shown if reading.head.extra] or shown
     if len({reading.family.name for reading in shown}) == 1:
         first, left_out = shown[0].family, shown[0].left_out
         if left_out is None:
-            return shown[0], allowed[1:]
-        reason = f"it is a {first.title} that also gives {left_out}, which trtfit does not decode"
+            return shown[0], tuple(name for name in allowed if name != first.name)
+        reason = f"it is a {first.title} that also gives {left_out}, which trtfit does not recognise"
         return NoReading(f"{reason}. For its boxes alone, give --head {first.name}", (first.name,))
     plain = [reading for reading in shown or readings if reading.left_out is None]
     return _open_question(model, plain) if plain else NoReading(objection or _diagnosis(model, evidence))
@@ -130,13 +137,14 @@ def describe(reading: Reading) -> str:
     count, kind = len(head.class_ids), objectness_of(found)
     cells = "queries" if found.cells is None else "several boxes a cell" if found.anchored else "one box a cell"
     objectness = ", multiplied by an objectness" if head.objectness or kind is Objectness.FOLDED else ""
+    extra = f", and {head.extra.kind}" if head.extra else ""
     background = f", and a background {head.background}" if head.background else ""
-    return f"{cells}, as {head.coding}, with {count} class{'es' * (count > 1)}{objectness}{background}"
+    return f"{cells}, as {head.coding}, with {count} class{'es' * (count > 1)}{objectness}{background}{extra}"
 
 
 def _diagnosis(model: ir.Model, evidence: Sequence[Evidence]) -> str:
     if predicted := _other_task(model):
-        return f"it gives {predicted}, which trtfit does not decode"
+        return f"it gives {predicted}, in a way that trtfit does not recognise"
     if all(len(value.shape or ()) == 5 for value in model.graph.outputs):
         return (
             "its outputs look like the raw maps of a YOLOv5 or v7, whose anchors are not in the file. Export it with "

@@ -55,11 +55,19 @@ class Listing(NamedTuple):
     classes: Columns
 
 
-def listings(outputs: list[ir.Value]) -> list[Listing]:
-    """The ways to see the outputs as that: one table of six columns, or three tensors."""
+def listings(outputs: list[ir.Value], wider: bool = False) -> list[Listing]:
+    """The ways to see the outputs as that: one table of six columns, or three tensors.
+
+    A `wider` table has extras behind those, and may come with prototypes.
+    """
     views = [tables(value) for value in outputs]
-    if len(views) == 1:
-        return [Listing(table.part(0, 4), table.part(4, 5), table.part(5)) for table in views[0] if len(table) == 6]
+    if len(views) == 1 or (wider and len(views) == 2 and not all(views)):
+        fitting = [
+            table
+            for table in max(views, key=len)
+            if (len(table) == 6 and len(views) == 1) or (wider and len(table) > 6)
+        ]
+        return [Listing(table.part(0, 4), table.part(4, 5), table.part(5, 6)) for table in fitting]
     ways = (Listing(*parts) for order in itertools.permutations(views) for parts in itertools.product(*order))
     return [
         way

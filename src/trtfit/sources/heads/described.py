@@ -26,7 +26,7 @@ def lift(
         head = bind(file.head, output_shapes(fixed), size)
         outputs = [value for value in fixed.graph.outputs if value.name in head.outputs]
         _check_types(head, outputs)
-        tail = Tail(fixed, outputs)
+        tail = Tail(fixed, [value for value in outputs if not head.prototypes or value.name != head.prototypes.name])
         check_against_graph(head, tail)
     except Misfit as error:
         raise at_fault(f"--head {hints.head}", error) from None
@@ -36,10 +36,13 @@ def lift(
     conventions = file.conventions.overruled(hints)
     spec, classes = conventions.input(*size), labels.of_model(head.class_ids, model.metadata_props)
     detector = Detector(file.title, spec, one_stage(fixed, file.head, spec, conventions.selection()), classes)
-    count = len(classes.ids)
+    count, extras = len(classes.ids), f" and {head.extras.kind}" if head.extras else ""
+    grounds = (
+        f"as --head {hints.head} describes them" if hints.head else f"a {file.title}'s, going by their shapes (--head)"
+    )
     meaning = (
-        f"the outputs are as --head {hints.head} describes them: {head.rows} boxes, coded as "
-        f"{file.boxes.coding}, with {count} class{'es' * (count > 1)}"
+        f"the outputs are {grounds}: {head.rows} boxes, coded as "
+        f"{file.boxes.coding}, with {count} class{'es' * (count > 1)}{extras}"
     )
     original, claims = OnnxOriginal(picture, spec, head, head.outputs), _approximations(head, fixed)
     return Lifted(detector, original, claims, model, conventions=conventions, head=meaning, head_file=file)
@@ -47,8 +50,8 @@ def lift(
 
 def _approximations(head: BoundHead, model: ir.Model) -> tuple[Claim, ...]:
     texts, scores, objectness = [], head.description.scores, head.description.objectness
-    if left_out := _left_out(head, model):
-        texts.append(f"the model also gives {left_out}, which the bundle leaves out")
+    if rest := left_out(head, model):
+        texts.append(f"the model also gives {rest}, which the bundle leaves out")
     if (power := min(scores.power, objectness.power if objectness else 1)) < 1:
         texts.append(f"a score under {ROOT_FLOOR**power:.2g} may come out as high as that")
     return tuple(Claim("approximate", text) for text in texts)
@@ -57,17 +60,17 @@ def _approximations(head: BoundHead, model: ir.Model) -> tuple[Claim, ...]:
 def _check_types(head: BoundHead, outputs: list[ir.Value]) -> None:
     types = {value.name: value.dtype for value in outputs}
     for field, source in head.description.sources.items():
-        for part in head.parts[source]:
+        for part in (*head.parts[source], *filter(None, [head.prototypes] * (field == "masks"))):
             if types[part.name] != ir.DataType.FLOAT:
                 raise Misfit(f"{field}.outputs", f"{part.name!r} holds {types[part.name]}, and a head reads floats")
 
 
-def _left_out(head: BoundHead, model: ir.Model) -> str | None:
+def left_out(head: BoundHead, model: ir.Model) -> str | None:
     unread = {part.name: part.width for parts in head.parts.values() for part in parts}
     for source, parts in head.parts.items():
         for part in parts:
             unread[part.name] -= len(head.columns(source))
     if columns := max(unread.values()):
         return f"{columns} more number{'s' * (columns > 1)} for each box"
-    others = [repr(value.name) for value in model.graph.outputs if value.name not in unread]
+    others = [repr(value.name) for value in model.graph.outputs if value.name not in head.outputs]
     return f"the output{'s' * (len(others) > 1)} {', '.join(others[:6])}" if others else None

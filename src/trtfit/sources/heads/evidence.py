@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import onnx_ir as ir
 
+from ...core.spec import ROTATED
 from ...graph.edit import cut, static_shape, upstream
 from ...graph.evaluate import Session
 from .. import label_formats
@@ -18,6 +19,7 @@ from .columns import Columns, tables
 from .grid import Grid, find_grid
 from .ranking import Ranking, behind_top_k
 from .scoring import Objectness, Scoring, Seen, read_scoring
+from .table import Extra
 from .tail import Tail, is_learnt, layer_of
 
 _MAX_OUTPUTS = 16
@@ -37,6 +39,8 @@ class Evidence:
     scores: Columns  # all the other columns: objectness, classes, and whatever else there is
     ranking: Ranking | None = None
     best_class: BestClass | None = None
+    extra: Extra | None = None  # columns that have been set apart from `scores`
+    before_nms: bool = False  # the outputs are what the model's own NMS took
 
     @property
     def one_table(self) -> bool:
@@ -58,7 +62,8 @@ class Evidence:
     @cached_property
     def grid(self) -> Grid | None:
         """Distances to the edges may be 0 at rest, which shows no coding; at 1 they leave the centres as they were."""
-        if self.cells is None or not self._axes_agree:
+        turned = self.extra is not None and self.extra.kind == ROTATED  # each distance then moves both x and y
+        if self.cells is None or not (turned or self._axes_agree):
             return None
         return find_grid(self.boxes_at(0), self.cells, self.size) or find_grid(self.boxes_at(1), self.cells, self.size)
 
@@ -102,7 +107,7 @@ class Evidence:
     @cached_property
     def boxes_are_squashed(self) -> bool:
         """Each number has been through a sigmoid."""
-        return bool(self._within_unit(self.boxes).all()) and not self.adds_up(self.boxes)
+        return bool(self.within_unit(self.boxes).all()) and not self.adds_up(self.boxes)
 
     @cached_property
     def boxes_are_ordered(self) -> bool:
@@ -126,7 +131,7 @@ class Evidence:
         wild = self.scores.of(self.tail.wild[self.scores.value])
         seen = Seen(
             self._channels,
-            self._within_unit(self.scores),
+            self.within_unit(self.scores),
             (wild == 1).all(axis=0),
             self._layers_behind(self.scores),
             self._layers_beside_boxes,
@@ -144,11 +149,11 @@ class Evidence:
 
     @property
     def all_probabilities(self) -> bool:
-        return bool(self._within_unit(self.scores).all())
+        return bool(self.within_unit(self.scores).all())
 
     @cached_property
     def scores_are_logits(self) -> bool:
-        return not self._within_unit(self.scores).any()
+        return not self.within_unit(self.scores).any()
 
     @cached_property
     def has_queries(self) -> bool:
@@ -160,7 +165,8 @@ class Evidence:
     @cached_property
     def other_predictions(self) -> list[ir.Value]:
         """The outputs that need layers of their own, unlike a head's raw maps or a transformer's states."""
-        needed = upstream(self.tail.outputs)
+        prototypes = [self.extra.prototypes] if self.extra and self.extra.prototypes is not None else []
+        needed = upstream([*self.tail.outputs, *prototypes])
         return [
             value
             for value in self.model.graph.outputs
@@ -235,7 +241,7 @@ class Evidence:
         run = self.tail.given(dict.fromkeys(self.tail.inputs, level)) if level else self.tail.at_rest
         return self.boxes.of(run[self.boxes.value])
 
-    def _within_unit(self, columns: Columns) -> np.ndarray:
+    def within_unit(self, columns: Columns) -> np.ndarray:
         wild = columns.of(self.tail.wild[columns.value])
         return (wild.min(axis=0) >= -_SLACK) & (wild.max(axis=0) <= 1 + _SLACK)
 
@@ -259,7 +265,8 @@ def gather(model: ir.Model, size: tuple[int, int]) -> list[Evidence]:
         return []
     if ranked := behind_top_k(model):
         boxes, scores, ranking = ranked
-        return [Evidence(model, size, Tail(model, [boxes.value, scores.value]), boxes, scores, ranking)]
+        tail = Tail(model, [part.value for part in (boxes, scores, ranking.more) if part is not None])
+        return [Evidence(model, size, tail, boxes, scores, ranking)]
     if best := behind_arg_max(model):
         tail = Tail(model, [part.value for part in (best.boxes, best.classes, best.objectness) if part is not None])
         return [Evidence(model, size, tail, best.boxes, best.classes, best_class=best)]

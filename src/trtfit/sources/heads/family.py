@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
-from ...detector.head.description import Head
+from ...core.spec import KEYPOINTS, MASKS, ROTATED
+from ...detector.head.description import Angle, Head, Keypoints, Masks
 from ..conventions import Conventions
 from .columns import Columns
 from .evidence import Evidence, with_objectness
@@ -11,6 +13,7 @@ from .scoring import Objectness, Scoring
 from .table import Table
 
 WITH_OBJECTNESS = (Objectness.APART, Objectness.FOLDED)
+_SUFFIXES = {MASKS: "seg", KEYPOINTS: "pose", ROTATED: "obb"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,35 @@ class Family:
     shows: Callable[[Evidence], bool]  # given that, whether the graph shows that it is this family's
     usual: Head  # how its own exporter writes it, for users to start a head file from
     divides_pixels: bool = False  # that export divides by the conventions' std itself
+    extra: str | None = None  # the kind of extras that its rows carry
+
+    def carrying(self, kind: str, usual: Head) -> "Family":
+        """The same family, trained for another task."""
+        suffix = _SUFFIXES[kind]
+        title, layout = f"{self.title}-{suffix}", f"{self.layout}; and {kind}"
+        return replace(self, name=f"{self.name}-{suffix}", title=title, layout=layout, usual=usual, extra=kind)
+
+    def reading(self, found: Evidence) -> Table | None:
+        if self.extra != (found.extra and found.extra.kind) or (head := self.read(found)) is None:
+            return None
+        if found.extra and (head.priors or (self.extra == ROTATED and head.corners)):
+            return None
+        return replace(head, extra=found.extra) if found.extra else head
+
+
+def for_each_task(family: Family, layout: Any) -> tuple[Family, Family, Family]:
+    """Ultralytics' three, whose usual heads have the classes of its stock models."""
+
+    def usual(classes: int, **extra: Any) -> Head:
+        boxes = replace(family.usual.boxes, coding="centre_size") if "angle" in extra else family.usual.boxes
+        return Head(boxes, replace(family.usual.scores, count=classes), **extra)
+
+    points = Keypoints((0,), layout, 5, count=17, confidence="none", units="pixels", clip=True)
+    return (
+        family.carrying(MASKS, usual(80, masks=Masks((0,), layout, 84, prototypes=1))),
+        family.carrying(KEYPOINTS, usual(1, keypoints=points)),
+        family.carrying(ROTATED, usual(15, angle=Angle((0,), layout, 19))),
+    )
 
 
 def objectness_of(found: Evidence) -> Objectness | None:

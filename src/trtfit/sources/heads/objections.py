@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from ...detector.head import in_numpy
 from ...detector.head.binding import BoundHead, Misfit
-from ...detector.head.description import Objectness, Scores
+from ...detector.head.description import Keypoints, Objectness, Scores
 from .cells import grid_of
 from .tail import Tail, Values
 
@@ -22,14 +22,18 @@ def check_against_graph(head: BoundHead, tail: Tail) -> None:
     """Raises `Misfit`. The tail's outputs are the head's."""
     for field, source in head.description.sources.items():
         if isinstance(source, Scores | Objectness):
-            _check_activation(field, source, in_numpy.read(head, source, _tensors(tail, tail.wild)))
+            _check_activation(field, source, in_numpy.read(head, source, tensors_of(head, tail.wild)))
+    if points := head.description.keypoints:
+        _check_keypoints(points, in_numpy.read(head, points, tensors_of(head, tail.wild)))
     if tail.convolutional:
         _check_order(head, tail)
         _check_boxes(head, tail)
 
 
-def _tensors(tail: Tail, run: Values) -> list[np.ndarray]:
-    return [run[value] for value in tail.outputs]
+def tensors_of(head: BoundHead, run: Values) -> list[np.ndarray]:
+    """Prototypes have no part in the tail."""
+    by_name = {value.name: data for value, data in run.items()}
+    return [by_name.get(name, np.zeros(0)) for name in head.outputs]
 
 
 def _check_activation(field: str, source: Scores | Objectness, wild: np.ndarray) -> None:
@@ -43,10 +47,21 @@ def _check_activation(field: str, source: Scores | Objectness, wild: np.ndarray)
         raise Misfit(f"{field}.activation", "these numbers are from 0 to 1 already. Leave it out, or check the column")
 
 
+def _check_keypoints(points: Keypoints, wild: np.ndarray) -> None:
+    bounded = ((wild >= -_SLACK) & (wild <= 1 + _SLACK)).all(axis=0).reshape(points.count, points.point_size)
+    if bounded[:, :2].any() and not bounded[:, :2].all():
+        raise Misfit(
+            "keypoints.confidence", "read so, some of the x and y would be confidences. Check it, and the count"
+        )
+    if points.confidence and (bounded[:, 2] != (points.confidence == "none")).any():
+        state = "are from 0 to 1 already" if bounded[:, 2].all() else "do not stay from 0 to 1"
+        raise Misfit("keypoints.confidence", f"these numbers {state}. Check it, and the column")
+
+
 def _check_order(head: BoundHead, tail: Tail) -> None:
     """Each row must come from the cell that its prior stands in."""
     priors, layers = head.description.priors, {grid_of(layer) for layer in tail.inputs}
-    if not (priors and head.grids) or not _keeps_cells(tail.nodes):
+    if not (priors and head.grids) or not keeps_cells(tail.nodes):
         return
     for number, grid in enumerate(head.grids):
         if (grid.columns, grid.rows) not in layers:
@@ -57,7 +72,7 @@ def _check_order(head: BoundHead, tail: Tail) -> None:
     places = (in_numpy.cells_of(grid, priors)[0] @ [1, grid.columns] for grid in head.grids)
     meant, ends = list(places), np.cumsum([grid.boxes for grid in head.grids])
     for field, source in head.description.sources.items():
-        seen = np.bitwise_or.reduce(in_numpy.read(head, source, _tensors(tail, tail.cell_numbers)), axis=1)
+        seen = np.bitwise_or.reduce(in_numpy.read(head, source, tensors_of(head, tail.cell_numbers)), axis=1)
         for number, (cells, own) in enumerate(zip(meant, np.split(seen, ends[:-1]), strict=True)):
             if ((own | cells) != cells).any():  # bits may be missing, as a Relu can leave a stirred number at rest
                 raise Misfit(
@@ -67,14 +82,14 @@ def _check_order(head: BoundHead, tail: Tail) -> None:
                 )
 
 
-def _keeps_cells(nodes: Sequence[ir.Node]) -> bool:
+def keeps_cells(nodes: Sequence[ir.Node]) -> bool:
     return not any(node.op_type in ("Resize", "Upsample", "DepthToSpace") or "Pool" in node.op_type for node in nodes)
 
 
 def _check_boxes(head: BoundHead, tail: Tail) -> None:
     """With zeros from every layer, offsets are the same in each cell, and decoded boxes lie all over the input."""
     boxes = head.description.boxes
-    rest, wild = (in_numpy.read(head, boxes, _tensors(tail, run)) for run in (tail.at_rest, tail.wild))
+    rest, wild = (in_numpy.read(head, boxes, tensors_of(head, run)) for run in (tail.at_rest, tail.wild))
     alike = len(np.unique(rest.round(4), axis=0)) <= max(len(tail.inputs), len(head.grids))
     if not boxes.units:
         if not alike:
@@ -86,7 +101,7 @@ def _check_boxes(head: BoundHead, tail: Tail) -> None:
         return
     if alike and (wild.min(axis=0) < -1).all():
         raise Misfit("boxes.coding", "these numbers are a layer's own, and not yet boxes. They need priors")
-    found = in_numpy.decode(head, _tensors(tail, tail.at_rest)).boxes
+    found = in_numpy.decode(head, tensors_of(head, tail.at_rest)).boxes
     if (np.abs(np.median((found[:, :2] + found[:, 2:]) / 2, axis=0) - 0.5) > 0.45).any():
         raise Misfit("boxes.units", f"in {boxes.units}, the model's boxes would not lie over its input")
     if (found[:, 2:] < found[:, :2] - _SLACK).any(axis=1).mean() > 0.5:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...core.results import corners
 from ...core.spec import InputSpec
 from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import normalise, prepare
@@ -31,21 +32,22 @@ class OnnxOriginal:
     picture_size = None
 
     def answer(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
-        answers = []
-        for tensors in self._run(pictures, self.head.outputs):
-            boxes, scores = in_numpy.decode(self.head, [tensors[name] for name in self.head.outputs])
-            if self.best_class:  # the model's own word on each box's best score counts, not trtfit's
-                _, best, labels = (part.of(tensors[part.value.name or ""]) for part in self.best_class.listed)
-                scores = np.minimum(scores, best)
-                np.put_along_axis(scores, labels.astype(int), best, axis=1)
-            answers.append(Answer(boxes[self.order], scores[self.order], self._listed(tensors)))
-        return answers
+        return [self.read(tensors) for tensors in self.run(pictures, self.head.outputs)]
+
+    def read(self, tensors: Mapping[str, np.ndarray]) -> Answer:
+        raw = [tensors[name] for name in self.head.outputs]
+        (boxes, scores), carried = in_numpy.decode(self.head, raw), in_numpy.decode_extras(self.head, raw)
+        if self.best_class:  # the model's own word on each box's best score counts, not trtfit's
+            _, best, labels = (part.of(tensors[part.value.name or ""]) for part in self.best_class.listed)
+            scores = np.minimum(scores, best)
+            np.put_along_axis(scores, labels.astype(int), best, axis=1)
+        return Answer(boxes[self.order], scores[self.order], self._listed(tensors), carried and carried.of(self.order))
 
     def network_outputs(self, picture: np.ndarray) -> list[np.ndarray]:
-        tensors = next(self._run([picture], self.trunk_outputs))
+        tensors = next(self.run([picture], self.trunk_outputs))
         return [tensors[name] for name in self.trunk_outputs]
 
-    def _run(self, pictures: Sequence[np.ndarray], names: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
+    def run(self, pictures: Sequence[np.ndarray], names: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
         """For each picture, the model's outputs and those tensors, which need not be among them."""
         graph = self.picture.model.graph
         inner = [value for node in graph for value in node.outputs if value.name in names]
@@ -59,7 +61,11 @@ class OnnxOriginal:
             return None
         boxes, scores, classes = (part.of(tensors[part.value.name or ""]) for part in self.ranking.listed)
         written = self.head.description.boxes
-        if not (written.coding == "corners" or self.ranking.makes_corners):
+        if self.head.description.angle:  # the list's last column
+            angles = tensors[self.ranking.listed.boxes.value.name or ""][0, :, -1:]
+            points = corners(np.hstack([boxes, angles]))
+            boxes = np.hstack([points.min(axis=1), points.max(axis=1)])
+        elif not (written.coding == "corners" or self.ranking.makes_corners):
             boxes = in_numpy.corners(boxes)
         extent = np.array(self.head.size * 2 if written.units == "pixels" else 1, np.float32)
         return Chosen(boxes / extent, scores.ravel(), classes.ravel().astype(int))

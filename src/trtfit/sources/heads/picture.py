@@ -1,7 +1,7 @@
 """Finds how an ONNX model takes its picture, and makes a copy that takes float32 [1, 3, height, width]."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -35,6 +35,15 @@ class PictureInput:
     def size_input(self) -> ir.Value | None:
         return next((value for value in self.others if len(_sizes(value)) == 2), None)
 
+    @property
+    def takes_scale(self) -> bool:
+        """That input is Paddle's `scale_factor`, by which the picture was resized, and not the picture's size."""
+        return self.size_input is not None and self.size_input.dtype == FLOAT
+
+    def of(self, model: ir.Model) -> "PictureInput":
+        """For a copy or a part of the model, with the same inputs."""
+        return replace(self, model=model, value=model.graph.inputs[self.model.graph.inputs.index(self.value)])
+
     def feeds(self, planes: np.ndarray) -> dict[str, np.ndarray]:
         """The model's inputs for one normalised picture [3, height, width]."""
         pictures = np.stack([planes.transpose(1, 2, 0) if self.channels_last else planes] * self.batch)
@@ -58,14 +67,14 @@ class PictureInput:
         return model if self.batch == 1 else _single(model, self.batch)
 
     def _ones(self, value: ir.Value, height: int, width: int) -> np.ndarray:
-        """A mask that hides nothing; or a picture size that leaves boxes in fractions."""
+        """A mask that hides nothing; a picture size that leaves boxes in fractions; or a scale of 1."""
         sizes = _sizes(value)
         shape = (2,) if len(sizes) == 2 else (sizes[1] or height, sizes[2] or width)
         return np.ones((self.batch, *shape), (value.dtype or FLOAT).numpy())
 
 
 def find_picture(model: ir.Model) -> PictureInput | None:
-    """None unless the model takes one colour picture, and at most the mask or the picture size that DETRs ask for."""
+    """None unless the model takes one colour picture, and at most a mask, or the picture's size or scale."""
     inputs = list(model.graph.inputs)
     pictures = [
         value for value in inputs if len(_sizes(value)) == 4 and value.dtype in (FLOAT, HALF, ir.DataType.UINT8)
@@ -108,7 +117,9 @@ def _sizes(value: ir.Value) -> list[int | None]:
 def _is_mask_or_size(value: ir.Value) -> bool:
     sizes = _sizes(value)
     shaped = (len(sizes) == 3 and all((size or 0) <= MAX_SIDE for size in sizes)) or sizes[1:] == [2]
-    return shaped and value.dtype is not None and value.dtype.is_integer()
+    return (
+        shaped and value.dtype is not None and (value.dtype.is_integer() or (value.dtype == FLOAT and len(sizes) == 2))
+    )
 
 
 def _single(model: ir.Model, batch: int) -> ir.Model:

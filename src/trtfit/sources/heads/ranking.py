@@ -23,18 +23,20 @@ class Ranking:
     listed: Listing
     best_class_only: bool
     makes_corners: bool  # the boxes that it chooses from are centres and sizes, and the listed ones are not
+    more: Columns | None = None  # of the rows that it chooses from: what it lists behind each class
 
 
 def behind_top_k(model: ir.Model) -> tuple[Columns, Columns, Ranking] | None:
     """The boxes and scores that, ranked, give the model's outputs."""
-    forms = listings(list(model.graph.outputs))
-    nodes = Tail(model, list(model.graph.outputs)).nodes if forms else []
+    forms = listings(list(model.graph.outputs), wider=True)
+    listed = list(dict.fromkeys(part.value for form in forms for part in form))
+    nodes = Tail(model, listed).nodes
     if not any(node.op_type == "TopK" for node in nodes):
         return None
     inner = [table for node in reversed(nodes) for value in node.outputs for table in tables(value)]
     inner = [table for table in inner if table.value.dtype == ir.DataType.FLOAT and not table.value.is_graph_output()]
     inner.sort(key=lambda table: -table.rows)  # a first TopK may leave a shorter table that ranks alike
-    tail = Tail(model, [*model.graph.outputs, *(table.value for table in inner)])
+    tail = Tail(model, [*listed, *(table.value for table in inner)])
     seen = tail.run(tail.inputs, spread=1)
     return next(filter(None, (_explain(form, inner, seen) for form in forms)), None)
 
@@ -46,8 +48,17 @@ def _explain(listed: Listing, inner: list[Columns], seen: Values) -> tuple[Colum
             picked = boxes.of(seen[boxes.value])[rows]
             for makes_corners in (False, True):
                 if _mostly(np.isclose(corners(picked) if makes_corners else picked, listed_boxes, atol=1e-4)):
-                    return boxes, scores, Ranking(listed, best_only, makes_corners)
+                    more = _more(listed, [table for table in inner if table.rows == scores.rows], rows, seen)
+                    if more is not None or listed.classes.stop == listed.classes.width:
+                        return boxes, scores, Ranking(listed, best_only, makes_corners, more)
     return None
+
+
+def _more(listed: Listing, inner: list[Columns], rows: np.ndarray, seen: Values) -> Columns | None:
+    behind = listed.classes.part(1, listed.classes.width - listed.classes.start)
+    wanted = behind.of(seen[behind.value])
+    alike = (table for table in inner if len(table) == len(behind))
+    return next((table for table in alike if _mostly(table.of(seen[table.value])[rows] == wanted)), None)
 
 
 def _rankable(

@@ -16,15 +16,23 @@ from ..hints import Hints
 from ..lifted import Lifted
 from . import anchor_maps, evidence, pixels
 from .choice import NoReading, Reading, choose, describe
+from .extras import with_extra
 from .original import OnnxOriginal
 from .picture import PictureInput
 
 
 def lift(
-    model: ir.Model, picture: PictureInput, fixed: ir.Model, size: tuple[int, int], name: str | None, hints: Hints
+    model: ir.Model,
+    picture: PictureInput,
+    fixed: ir.Model,
+    size: tuple[int, int],
+    name: str | None,
+    hints: Hints,
+    before_nms: bool = False,
 ) -> Lifted | NoReading:
     """`fixed` is the model at that size."""
-    chosen = choose(fixed, evidence.gather(fixed, size), name)
+    gathered = [replace(each, before_nms=True) if before_nms else each for each in evidence.gather(fixed, size)]
+    chosen = choose(fixed, [*gathered, *filter(None, map(with_extra, gathered))], name)
     if isinstance(chosen, NoReading):
         return chosen
     reading, rivals = chosen
@@ -32,7 +40,7 @@ def lift(
         return NoReading(f"its input {other.name!r} does something else than scale the boxes to the picture's size")
     family, table, found = reading
     found.tail.keep_in_fp32()
-    own = anchor_maps.rewritten(found, table)
+    own = None if table.extra else anchor_maps.rewritten(found, table)
     trunk = cut(fixed, list(fixed.graph.inputs), own.tensors if own else table.tensors)
     stated = _as_stated(reading, picture, trunk, hints)
     conventions = stated.overruled(hints)
@@ -62,18 +70,24 @@ def _as_stated(reading: Reading, picture: PictureInput, trunk: ir.Model, hints: 
         stated = replace(stated, max_detections=ranking.listed.boxes.rows, best_class_only=ranking.best_class_only)
     if reading.found.best_class is not None:
         stated = replace(stated, best_class_only=True)
-    if picture.size_input is not None:  # the exports of RT-DETR's and D-FINE's own authors, who resize with Pillow
+    if (
+        picture.size_input is not None and not picture.takes_scale
+    ):  # the exports of RT-DETR's and D-FINE's own authors, who resize with Pillow
         stated = replace(stated, antialias=True)
     return stated
 
 
 def _only_scales_boxes(picture: PictureInput, reading: Reading) -> bool:
-    """A size of 1 by 1 should give boxes in fractions, whichever side comes first. Then 2 by 2 doubles them."""
+    """A size of 1 by 1 should give boxes in fractions, whichever side comes first. Then 2 by 2 doubles them.
+
+    A scale of 1 leaves them in pixels, and one of 2 halves them.
+    """
     assert picture.size_input is not None
     width, height = reading.found.size
     feeds = picture.feeds(np.random.default_rng(0).random((3, height, width), np.float32))
     name, session = picture.size_input.name or "", Session(picture.model)
     pairs = zip(session(feeds), session({**feeds, name: 2 * feeds[name]}), strict=True)
     changed = [(once, twice) for once, twice in pairs if not np.array_equal(once, twice)]
-    doubled = all((np.isclose(twice, 2 * once) | (twice == once)).all() for once, twice in changed)
-    return bool(changed) and doubled and reading.head.extent == (1, 1)
+    factor, extent = (0.5, reading.found.size) if picture.takes_scale else (2, (1, 1))
+    scaled = all((np.isclose(twice, factor * once) | (twice == once)).all() for once, twice in changed)
+    return bool(changed) and scaled and reading.head.extent == extent

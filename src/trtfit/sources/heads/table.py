@@ -5,8 +5,20 @@ from typing import Any, Literal
 
 import onnx_ir as ir
 
-from ...detector.head.description import Activation, Boxes, Head, Objectness, Priors, Scores
+from ...core.spec import KEYPOINTS
+from ...detector.head.description import Activation, Angle, Boxes, Head, Keypoints, Masks, Objectness, Priors, Scores
 from .columns import Columns
+
+
+@dataclass(frozen=True)
+class Extra:
+    """The columns that hold keypoints in the boxes' units, an angle, or mask weights."""
+
+    kind: str
+    columns: Columns
+    point_size: int = 0
+    prototypes: ir.Value | None = None
+    clip: bool = False
 
 
 @dataclass(frozen=True)
@@ -20,11 +32,14 @@ class Table:
     background: Literal["first", "last"] | None = None  # where a score column is no class
     first_id: int = 0
     priors: Priors | None = None  # where the boxes are offsets from these, and their sizes logarithms
+    extra: Extra | None = None
 
     @property
     def tensors(self) -> list[ir.Value]:
         """What the trunk must give."""
-        return list(dict.fromkeys(part.value for part in (self.boxes, self.scores, self.objectness) if part))
+        parts = self.boxes, self.scores, self.objectness, self.extra and self.extra.columns
+        prototypes = [self.extra.prototypes] if self.extra and self.extra.prototypes is not None else []
+        return list(dict.fromkeys([*(part.value for part in parts if part), *prototypes]))
 
     @property
     def class_ids(self) -> range:
@@ -45,7 +60,19 @@ class Table:
             first_id=self.first_id,
         )
         objectness = Objectness(**_source(self.objectness)) if self.objectness else None
-        return Head(self._boxes(), scores, objectness, self.priors)
+        return Head(self._boxes(), scores, objectness, self.priors, **self._extra())
+
+    def _extra(self) -> dict[str, Any]:
+        if (extra := self.extra) is None:
+            return {}
+        source = _source(extra.columns)
+        if extra.kind == KEYPOINTS:
+            count, confidence = len(extra.columns) // extra.point_size, "none" if extra.point_size == 3 else None
+            source |= {"count": count, "confidence": confidence, "units": self._boxes().units, "clip": extra.clip}
+            return {"keypoints": Keypoints(**source)}
+        if extra.prototypes is not None:
+            return {"masks": Masks(**source, prototypes=extra.prototypes.name or "")}
+        return {"angle": Angle(**source)}
 
     def _boxes(self) -> Boxes:
         if self.priors:

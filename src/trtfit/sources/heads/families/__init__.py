@@ -1,7 +1,7 @@
 """The built-in heads, a file each.
 
-A module here defines a `Family`, which is recognised by its graph. A JSON file is a head file, which `--head` takes by
-its name.
+A module here defines a `Family`, which is recognised by its graph. A JSON file is a head file, which is recognised by
+the model's outputs, unless its name ends in "-raw": those hold anchors that training changes.
 """
 
 import importlib
@@ -20,6 +20,7 @@ FAMILIES = sorted(
     key=lambda family: re.sub(r"[0-9]+", lambda number: number[0].zfill(3), family.name),
 )
 HEAD_FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.json"))}
+RECOGNISED_FILES = {name: path for name, path in HEAD_FILES.items() if not name.endswith("-raw")}
 
 
 def as_files() -> dict[str, HeadFile]:

@@ -15,7 +15,8 @@ _BOXES = Boxes((1,), coding="centre_size", units="fractions")
 
 def _could_be_queries(found: Evidence) -> bool:
     listed = found.ranking or found.best_class
-    return found.cells is None and not found.boxes.transposed and bool(listed or found.boxes_are_squashed)
+    bounded = listed or found.boxes_are_squashed or _shows_rf_detr(found)  # which scales its proposals instead
+    return found.cells is None and not found.boxes.transposed and bool(bounded)
 
 
 def _read_softmax(found: Evidence) -> Table | None:
@@ -60,6 +61,15 @@ def _shows_rt_detr(found: Evidence) -> bool:
     return found.has_queries and small_filters and all(map(found.count, ("GridSample", "TopK", "Resize")))
 
 
+def _shows_rf_detr(found: Evidence) -> bool:
+    """Deformable attention from chosen queries, on a vision transformer, which starts by cutting patches."""
+    first = next((node for node in found.model.graph if node.op_type == "Conv"), None)
+    if first is None or not found.has_queries or not all(map(found.count, ("GridSample", "TopK"))):
+        return False
+    filters = (static_shape(first.inputs[1]) or ())[2:]
+    return min(filters) >= 8 and filters == tuple(first.attributes.get_ints("strides", ()))
+
+
 DETR = Family(
     "detr",
     "DETR",
@@ -78,7 +88,16 @@ RT_DETR = Family(
     _shows_rt_detr,
     Head(_BOXES, Scores((0,), activation="sigmoid")),
 )
-# Conditional, Deformable and RF-DETR: nothing in their outputs tells them from RT-DETR, which takes other pixels.
+RF_DETR = Family(
+    "rf-detr",
+    "RF-DETR",
+    replace(_PILLOW_AND_IMAGENET, antialias=False),
+    "boxes of 0..1, and a sigmoid for each class, from a vision transformer",
+    lambda found: _read_sigmoid(found) if _shows_rf_detr(found) else None,
+    _shows_rf_detr,
+    Head(replace(_BOXES, outputs=(0,)), Scores((1,), activation="sigmoid")),
+)
+# Conditional and Deformable DETR: nothing in their outputs tells them from RT-DETR, which takes other pixels.
 DEFORMABLE_DETR = Family(
     "deformable-detr",
     "Deformable DETR",

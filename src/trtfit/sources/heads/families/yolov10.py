@@ -3,7 +3,7 @@
 from ....detector.head.description import Boxes, Head, Scores
 from ...conventions import Conventions
 from ..evidence import Evidence
-from ..family import Family, decoded_head
+from ..family import Family, decoded_head, for_each_task
 from ..scoring import Objectness
 from ..table import Table
 
@@ -25,3 +25,4 @@ FAMILY = Family(
     _shows,
     Head(Boxes((0,), coding="corners", units="pixels"), Scores((0,), column=4)),  # where it stops before its TopK
 )
+SEG, POSE, OBB = for_each_task(FAMILY, "rows")

@@ -1,7 +1,10 @@
 """YOLOv5, and YOLOv7 exported with --grid. YOLOv6 has the same table, with an objectness that is always 1."""
 
+from dataclasses import replace
+
+from ....core.spec import MASKS
 from ....detector.head import description
-from ....detector.head.description import Boxes, Head, Scores
+from ....detector.head.description import Boxes, Head, Masks, Scores
 from ...conventions import Conventions
 from ..evidence import Evidence
 from ..family import WITH_OBJECTNESS, Family, decoded_head, objectness_of
@@ -36,4 +39,7 @@ FAMILY = Family(
         Scores((0,), column=5),
         description.Objectness((0,), column=4),
     ),
+)
+SEG = FAMILY.carrying(
+    MASKS, replace(FAMILY.usual, scores=Scores((0,), column=5, count=80), masks=Masks((0,), column=85, prototypes=1))
 )

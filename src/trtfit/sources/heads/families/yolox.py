@@ -37,7 +37,9 @@ def _priors(cells: Cells, strides: np.ndarray) -> Priors:
 
 
 def _shows(found: Evidence) -> bool:
-    return (found.one_table or found.best_class is not None) and (found.boxes_are_raw or found.grid is not None)
+    return (found.one_table or found.best_class is not None or found.before_nms) and (
+        found.boxes_are_raw or found.grid is not None
+    )
 
 
 FAMILY = Family(

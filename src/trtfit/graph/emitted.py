@@ -1,12 +1,12 @@
-"""Runs a graph that trtfit emitted: ONNX Runtime for the standard operators, NumPy for a plugin."""
+"""Runs a graph that may hold an NMS plugin: ONNX Runtime for the standard operators, NumPy for a plugin."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import onnx_ir as ir
 
-from ..graph.edit import cut, upstream
-from ..graph.evaluate import Session
+from .edit import cut, upstream
+from .evaluate import Session
 from .plugins import PLUGINS
 
 

@@ -1,6 +1,6 @@
 """TensorRT's NMS plugins in NumPy, from their documented behaviour, so that graphs with them run without a GPU.
 
-Each takes the node's attributes and its inputs, and gives the plugin's four outputs. They share no suppression code
+Each takes the node's attributes and its inputs, and gives the plugin's outputs. They share no suppression code
 with `core.steps`, which they are compared with.
 """
 
@@ -15,6 +15,7 @@ _EFFICIENT_CANDIDATES = 5000
 
 
 def efficient_nms(fields: Mapping[str, Any], boxes: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    boxes = boxes.reshape(*scores.shape[:2], 4)
     if fields["box_coding"]:
         boxes = np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], axis=-1)
     if fields["score_activation"]:
@@ -60,10 +61,26 @@ def batched_nms_dynamic(fields: Mapping[str, Any], boxes: np.ndarray, scores: np
     return [count[:, None], *rest]
 
 
+def mmdeploy_nms(fields: Mapping[str, Any], boxes: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    """`BatchedNMS_TRT` under other names. It gives boxes with their scores, and classes."""
+    names = {
+        "numClasses": "num_classes",
+        "backgroundLabelId": "background_label_id",
+        "topK": "topk",
+        "keepTopK": "keep_topk",
+    }
+    names |= {"scoreThreshold": "score_threshold", "iouThreshold": "iou_threshold", "clipBoxes": "clip_boxes"}
+    own = {**fields, **{name: fields[theirs] for name, theirs in names.items()}}
+    own["topK"] = own["topK"] if own["topK"] > 0 else scores.shape[1]
+    _, boxes, scores, classes = batched_nms(own, boxes, scores)
+    return [np.concatenate([boxes, scores[..., None]], axis=2), classes.astype(np.int32)]
+
+
 PLUGINS: dict[str, Callable[[Mapping[str, Any], np.ndarray, np.ndarray], list[np.ndarray]]] = {
     "EfficientNMS_TRT": efficient_nms,
     "BatchedNMS_TRT": batched_nms,
     "BatchedNMSDynamic_TRT": batched_nms_dynamic,
+    "TRTBatchedNMS": mmdeploy_nms,
 }
 
 
