@@ -10,7 +10,7 @@ import onnx
 import onnx_ir as ir
 from onnx import TensorProto, helper
 from PIL import Image
-from support.families import FAMILIES, HEAD_FILES
+from support.families import FAMILIES
 from support.sample import write_scenes
 from support.small_graphs import clipped_chain
 
@@ -43,10 +43,7 @@ BUNDLES = {
     "pedestrian-old": (PEDESTRIAN, {"nms": "batched", "target": "trt-7.1"}),
     "fastest": (FASTEST, {"nms": "none"}),
     "fastest-quantised": (FASTEST, {"nms": "none", "precision": "int8", "images": SHARED / "coco/train2017"}),
-    **{
-        name: (SHARED / "models" / file, {"nms": "none", "head": HEAD_FILES.get(name)})
-        for name, file in FAMILIES.items()
-    },
+    **{name: (SHARED / "models" / file, {"nms": "none"}) for name, file in FAMILIES.items()},
     "yolox": (SHARED / "models/onnx_yolox_nano/yolox_nano.onnx", {"nms": "none"}),
     "ultraface": (SHARED / "models/onnx_ultraface/version-RFB-320.onnx", {"nms": "none"}),
 }

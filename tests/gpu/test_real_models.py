@@ -4,10 +4,9 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-from support.answers import assert_same
-from support.families import FAMILIES
+from support.answers import assert_extras_alike, assert_same, clipped
+from support.families import FAMILIES, WITH_EXTRAS
 
 from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
@@ -56,10 +55,31 @@ def test_each_family_gives_its_frameworks_detections(shared, built, name):
         pixels, expected = read_picture(path), recorded["images"][picture]
         found = detect(pixels)
         print(picture, len(found), len(expected))
-        clipped = [dict(one, box=np.clip(one["box"], 0, pixels.shape[1::-1] * 2)) for one in expected]
         assert found
         floor = threshold if len(found) < selection.max_detections else found[-1].score
-        assert_same(found, clipped, threshold=floor, **TOLERANCE["fp32"])
+        assert_same(found, clipped(expected, *pixels.shape[1::-1]), threshold=floor, **TOLERANCE["fp32"])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pytest.param((name, precision), marks=pytest.mark.engine(name, precision), id=name + "-" + precision)
+        for name in WITH_EXTRAS
+        for precision in TOLERANCE
+    ],
+)
+def test_extras_are_proved_and_are_their_frameworks(shared, built, key):
+    record = json.loads(build(built, precision=key[1]).with_suffix(".json").read_text())
+    print("margin", record["margin"])
+    assert (record["unproved"], record["path"]) == (None, "graph")
+    folder = (shared / "models" / FAMILIES[key[0]]).parent
+    detect = load(built, backend="tensorrt", precision=key[1])
+    limits = {} if key[1] == "fp32" else {"pixels": 2, "angle": 0.03, "mask_iou": 0.9, "score": 0.03}
+    for picture, expected in reference(shared, folder.name).items():
+        pixels = read_picture(folder / picture)
+        clear = [one for one in clipped(expected, *pixels.shape[1::-1]) if key[1] == "fp32" or one["score"] > 0.5]
+        assert clear
+        assert_extras_alike(detect(pixels), clear, **limits)
 
 
 @pytest.mark.parametrize(

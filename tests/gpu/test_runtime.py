@@ -167,8 +167,7 @@ def test_compute_sanitizer_finds_nothing_in_the_kernels(gpu_work):
         "-q",
         "-k",
         "not compile",
-        str(Path(__file__).parents[1] / "board/runtime/test_kernels.py"),
-    ]
+    ] + [str(path) for path in Path(__file__).parents[1].glob("board/runtime/test_*kernels.py")]
     for tool in ("memcheck", "racecheck", "synccheck"):
         command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"] + tests
         result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trtfit.core.masks import from_run_lengths
 from trtfit.core.steps.selecting import iou
 
 
@@ -14,6 +15,31 @@ def assert_same(found, expected, overlap=0.999, score=1e-4, threshold=None):
                 rivals = [other for other, s, c in theirs if c == class_id and abs(s - its_score) <= score]
                 assert any(iou(box, other) >= overlap for other in rivals), (box, its_score, class_id, theirs)
     assert threshold is not None or len(found) == len(expected)
+
+
+def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002):
+    """`expected` are records as in `run --json`. Each is held to the detection that has its box."""
+    for record in expected:
+        rivals = [one for one in found if one.class_id == record["class_id"]]
+        one = min(
+            rivals, key=lambda one: np.abs(np.subtract(one.box, record["box"])).sum() + abs(one.score - record["score"])
+        )
+        assert np.abs(np.subtract(one.box, record["box"])).max() <= pixels
+        if "keypoints" in record:
+            assert (
+                np.abs(one.keypoints - record["keypoints"]) <= [pixels, pixels, score][: one.keypoints.shape[1]]
+            ).all()
+        if "rotated_box" in record:
+            assert (np.abs(np.subtract(one.rotated_box, record["rotated_box"])) <= [pixels] * 4 + [angle]).all()
+        if "mask" in record:
+            mask = from_run_lengths(**record["mask"])
+            assert (mask & one.mask).sum() >= mask_iou * (mask | one.mask).sum()
+
+
+def clipped(records, width, height):
+    """Some frameworks leave boxes that reach outside the picture, or lie outside it."""
+    records = [dict(one, box=np.clip(one["box"], 0, [width, height] * 2)) for one in records]
+    return [one for one in records if (one["box"][2:] > one["box"][:2]).all()]
 
 
 def _plain(detections):

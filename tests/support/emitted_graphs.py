@@ -65,7 +65,7 @@ def _lowered(detector, target, batch):
     network, _ = lower_network(detector, target, batch)
     task = Task(target, detector.selection, batch, box_count(network), len(detector.classes.ids))
     forms = []
-    for form in target.tensorrt.nms_forms:
+    for form in ["none"] if detector.extras else target.tensorrt.nms_forms:
         with contextlib.suppress(trtfit.BadInput):
             forms.append(nms.choose(task, form))
     return network, task, forms

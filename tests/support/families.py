@@ -14,5 +14,11 @@ FAMILIES = {
     "slim": "onnx_ultraface_slim_raw/version-slim-320_without_postprocessing.onnx",
     "yunet": "onnx_yunet/yunet_n_320_320.onnx",
     "nanodet": "onnx_nanodet_m/nanodet.onnx",
+    "scrfd": "onnx_scrfd_500m/scrfd_500m_kps.onnx",
+    "rfdetr": "rf_detr/rfdetr-nano.onnx",
+    "ownnms": "ultralytics_nms/yolo11n-thin-nms.onnx",
+    "seg": "ultralytics_seg/yolo11n-thin-seg.onnx",
+    "pose": "ultralytics_pose/yolo11n-thin-pose.onnx",
+    "obb": "ultralytics_obb/yolo11n-thin-obb.onnx",
 }
-HEAD_FILES = {"slim": "ultraface", "yunet": "yunet", "nanodet": "nanodet"}  # for those that do not decode
+WITH_EXTRAS = ("seg", "pose", "obb", "yunet")
