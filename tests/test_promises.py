@@ -6,7 +6,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from support.answers import assert_same
+from support.answers import assert_extras_alike, assert_same
 
 import trtfit
 from trtfit.cli import main
@@ -16,6 +16,7 @@ from trtfit.core.bundle.probe import load_probe
 from trtfit.core.steps.gathering import to_detections
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 ARGUMENTS = {
     "convert": "model output target board consumer nms images labels size batch precision max_loss score_threshold "
     "iou_threshold weights head channels mean std fit fill best_class_only antialias class_agnostic expect trust",
@@ -82,10 +83,22 @@ def holds(whole, part):
 def test_a_bundle_of_format_1_opens_whole_and_gives_its_recorded_answers():
     bundle = open_bundle(FORMAT_1)
     stored = json.loads((FORMAT_1 / "manifest.json").read_text())
-    assert stored.pop("format") == 1 and holds(json.loads(manifests.dumps(bundle.manifest)), stored)
+    assert stored["format"] == 1 and holds(json.loads(manifests.dumps(bundle.manifest)), stored)
     for name in stored["hashes"]:
         bundle.checked(name)
     probe, manifest = load_probe(bundle.checked(PROBE)), bundle.manifest
     expected = to_detections(probe.detections, manifest.input, manifest.classes, *probe.picture.shape[1::-1])
     assert expected
     assert_same(trtfit.load(FORMAT_1, backend="onnxruntime")(probe.picture), expected)
+
+
+def test_a_bundle_of_format_2_opens_whole_and_gives_its_recorded_masks():
+    bundle, stored = open_bundle(FORMAT_2), json.loads((FORMAT_2 / "manifest.json").read_text())
+    assert stored["format"] == 2 and holds(json.loads(manifests.dumps(bundle.manifest)), stored)
+    for name in stored["hashes"]:
+        bundle.checked(name)
+    probe, expected = load_probe(bundle.checked(PROBE)), json.loads(FORMAT_2.with_suffix(".json").read_text())
+    found = trtfit.load(FORMAT_2, backend="onnxruntime")(probe.picture)
+    assert expected and probe.prototypes is not None
+    assert_same(found, expected)
+    assert_extras_alike(found, expected, pixels=0.01, mask_iou=0.995)

@@ -27,6 +27,7 @@ FILES = {
     "Unpack it": archive("model.onnx"),
     "Keras": b"\x89HDF\r\n\x1a\n" + bytes(20),
     "TensorFlow Lite|TFLite": b"\x1c\0\0\0TFL3" + bytes(20),
+    "a Caffe model": b"\n\x03SSD\xa2\x06\x40\n\x05conv0\x12\x0bConvolution",
     "safetensors": struct.pack("<Q", 30) + b'{"weight":{"dtype":"F32"}}',
     "a TensorRT engine": struct.pack("<I", 14) + b'{"stride": 32}ftrt\0\0',
     "a picture": b"\xff\xd8\xff\xe0\0\x10JFIF",

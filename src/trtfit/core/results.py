@@ -100,7 +100,7 @@ class Arrays:
             import supervision
         except ImportError:
             raise BadInput("supervision is not installed. Install it with: pip install supervision") from None
-        data = {"class_name": self.labels}
+        data: Dict[str, Any] = {"class_name": self.labels}
         if self.rotated_boxes is not None:
             data["xyxyxyxy"] = corners(self.rotated_boxes)
         if self.keypoints is not None:
