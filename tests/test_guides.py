@@ -20,6 +20,7 @@ FILES = {
     "ssd-mobilenet-v3-xavier": {"model.onnx": "tf1_ssdlite_mobilenet_v3_small/model_opset13.onnx"},
     "ssd-ros-xavier-nx": {"exported": "tf2_ssd_mobilenet_v2_320"},
     "ssd-resnet50-desktop": {"exported": "tf2_ssd_resnet50_v1_fpn_640"},
+    "best-pt-orin-nano": {"best.pt": "ultralytics_pt/best.pt"},
     "yolov4-nano": {
         "yolov4_-1_3_416_416_dynamic.onnx": "torch_yolov4_dynamic/yolov4_-1_3_416_416_dynamic.onnx",
         "classes.names": "torch_yolov4_dynamic/classes.names",
@@ -40,7 +41,12 @@ def can_run(command):
 @pytest.mark.parametrize("guide", sorted(path.stem for path in (ROOT / "docs" / "guides").glob("*.md")))
 def test_guide(guide, shared, tmp_path):
     text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text("utf-8")
-    if not all(name.endswith((".onnx", ".names")) for name in FILES[guide]) and not importlib.util.find_spec("tf2onnx"):
+    ultralytics = os.environ.get("TRTFIT_TEST_ULTRALYTICS", "")
+    if "best.pt" in FILES[guide] and not ultralytics:
+        pytest.skip("needs Ultralytics, in the Python that $TRTFIT_TEST_ULTRALYTICS names")
+    if not all(name.endswith((".onnx", ".names", ".pt")) for name in FILES[guide]) and not importlib.util.find_spec(
+        "tf2onnx"
+    ):
         pytest.skip("needs the tensorflow extra")
     for name, source in FILES[guide].items():
         (tmp_path / name).symlink_to(shared / "models" / source)
@@ -54,6 +60,7 @@ def test_guide(guide, shared, tmp_path):
     commands = [["sh", "-c", line.replace(" build", " build --precision fp32")] for line in lines if can_run(line)]
     commands += [[sys.executable, "-c", code] for code in blocks(text, "python")]
     environment = dict(os.environ, PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    environment["TRTFIT_ULTRALYTICS_PYTHON"] = ultralytics
     for command in commands:
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert result.returncode == 0 and "Traceback" not in result.stderr, (command, result.stderr)
