@@ -50,3 +50,10 @@ def test_a_faulty_one_is_not(monkeypatch, tmp_path, name, precision):
 def test_a_probe_that_would_not_show_a_fault_proves_nothing(monkeypatch, tmp_path, kind, alike, unseen):
     verdict = proof(monkeypatch, tmp_path, kind, in_original={"extras": alike})
     assert verdict.wrong is None and unseen in verdict.unproved
+
+
+@pytest.mark.parametrize("kind", LAYOUTS)
+@pytest.mark.slow
+def test_a_probe_with_no_detection_proves_too(monkeypatch, tmp_path, kind):
+    verdict = proof(monkeypatch, tmp_path, kind, in_original={"scores": lambda scores: scores / 10})
+    assert (verdict.wrong, verdict.unproved, verdict.path) == (None, None, "graph")

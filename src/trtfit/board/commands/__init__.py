@@ -48,7 +48,8 @@ def dispatch(program: str, commands: Sequence[Command], argv: Optional[Sequence[
     try:
         return int(args.main(args))
     except TrtfitError as error:
-        note("error: {}".format(error))
+        doctor = "`{} doctor`".format("python3 " + program if program.endswith(".pyz") else program)
+        note("error: {}".format(error).replace("`trtfit doctor`", doctor))  # a board has no such command
         return error.exit_code
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
