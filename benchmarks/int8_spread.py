@@ -50,7 +50,7 @@ def write_nudged(bundle: Path, folder: Path, seed: int) -> None:
 def score(bundle: Path, dataset: Dataset, images: Path) -> float:
     categories, _ = dataset.categories_of(open_bundle(bundle).manifest.classes)
     with trtfit.load(bundle, backend="onnxruntime", threshold=_THRESHOLD) as detect:
-        return dataset.score({number: detect(images / name) for number, name in dataset.files.items()}, categories).map
+        return dataset.score((detect(images / name) for name in dataset.files.values()), categories)["boxes"].map
 
 
 def main(annotations: Path, images: Path, *bundles: Path) -> None:

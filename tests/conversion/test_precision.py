@@ -179,7 +179,7 @@ def test_eval_takes_annotations_as_tools_write_them_and_names_a_damaged_one(scen
         each.update(id=number, bbox=list(map(str, each["bbox"])))
     (tmp_path / "truth.json").write_text(json.dumps(truth), "utf-8-sig")
     same_ids = {category["id"]: category["id"] for category in truth["categories"]}
-    assert Dataset(tmp_path / "truth.json", None).score(perfect, same_ids).map == pytest.approx(100)
+    assert Dataset(tmp_path / "truth.json", None).score(perfect.values(), same_ids)["boxes"].map == pytest.approx(100)
 
     truth["annotations"][2]["bbox"][0] = "n/a"
     (tmp_path / "truth.json").write_text(json.dumps(truth), "utf-8")

@@ -59,8 +59,8 @@ AFTER_NMS = {
 @pytest.fixture
 def refusal(tmp_path, capsys, monkeypatch):
     def convert(*flags, fault=lambda detector: detector):
-        def read(path, hints, honest=sources.read):
-            lifted = honest(path, hints)
+        def read(*arguments, honest=sources.read):
+            lifted = honest(*arguments)
             return replace(lifted, detector=fault(lifted.detector))
 
         monkeypatch.setattr(sources, "read", read)

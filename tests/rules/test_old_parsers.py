@@ -16,6 +16,7 @@ from trtfit.raw_fitting import fit
 
 VERSIONS = ["7.1", "7.2", "8.0", "8.2", "8.4", "8.5", "8.6", "10.0"]
 WEIGHTS = "float[3,2] w = {1,2,3,4,5,6}"
+KERNEL = "float[1,1,3,3] w = {1,2,3,4,5,6,7,8,9}"
 
 # ruff: noqa: E501 (a case reads best on one line)
 # rule, first and last version that it blocks, opset, graph
@@ -63,9 +64,13 @@ CASES = [
         { s = Shape(x) b = Gather(s, c) y = Slice(x, a, b, c, c) }"""),
     ("int64", "7.1", "8.6", 11, """(float[6] x) => (float[?] y) <int64[1] a = {1}, int64[1] far = {9223372036854775801}>
         { s = Shape(x) b = Add(s, far) y = Slice(x, a, b) }"""),
+    *(("transposed-padding", "7.1", "10.0", 11, f"(float[1,1,3,4] x) => (float[1,1,?,?] y) <{KERNEL}> {{ y = ConvTranspose<strides=[2,2], {form}>(x, w) }}")
+      for form in ('auto_pad="VALID", output_padding=[1,1]', 'auto_pad="SAME_UPPER", output_padding=[1,0]', 'auto_pad="SAME_LOWER", output_padding=[0,1]',
+                   'auto_pad="SAME_UPPER", output_shape=[6,7]', "output_shape=[6,7]")),
     ("layer-name", "7.1", "7.1", 11, """(float[4] x) => (float[2] y, float[2] z) { ["split"] a, y = Split(x) ["split_1"] z = Relu(a) }"""),
 ]
 READ_RIGHTLY = [
+    f"(float[1,1,3,4] x) => (float[1,1,5,7] y) <{KERNEL}> {{ y = ConvTranspose<strides=[2,2], output_shape=[5,7]>(x, w) }}",
     f"(float[4,3] x) => (float[4,2] y) <{WEIGHTS}, float[2] b = {{1,2}}> {{ y = Gemm(x, w, b) }}",
     "(float[4,3] x, float[3,2] w) => (float[4,2] y) { y = Gemm(x, w) }",
     "(float[3] x, float[3] v) => (float y) { y = MatMul(x, v) }",

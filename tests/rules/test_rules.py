@@ -60,6 +60,8 @@ REPAIRED = [
     ("missing-operator", REFUSED, "8.0", 16, "(float[9] x, float[9] z) => (bool[9] y) { y = GreaterOrEqual(x, z) }"),
     ("pool-form", REFUSED, None, 12, """(float[1,1,4,4] x) => (float[1,1,3,3] y)
         { y, i = MaxPool<kernel_shape=[2,2]>(x) }"""),
+    ("transposed-padding", WRONG, None, 11, """(float[1,1,2,2] x) => (float[1,1,5,5] y) <float[1,1,2,2] w = {1,2,3,4}>
+        { y = ConvTranspose<strides=[2,2], auto_pad="VALID", output_padding=[1,1]>(x, w) }"""),
     ("if-condition", REFUSED, "8.0", 13, """(float[3] x, bool c) => (float[3] y)
         { y = If(c) <then_branch = a () => (float[3] p) { p = Relu(x) }, else_branch = b () => (float[3] q) { q = Neg(x) }> }"""),
     ("loop", REFUSED, "8.0", 13, """(float[3] x) => (float[3] y) <int64 n = {3}>

@@ -66,7 +66,11 @@ def test_the_rtx_bundle_builds_and_finds_the_same(shared, tmp_path, name):
 
 
 def test_an_unknown_head_keeps_its_raw_outputs_and_says_so(shared, tmp_path, capsys):
-    bundle = trtfit.convert(shared / "models/onnx_fastestdet/FastestDet.onnx", tmp_path / "out", target="rtx")
+    model = onnx.load(shared / "models/onnx_fastestdet/FastestDet.onnx")
+    model.graph.node.append(onnx.helper.make_node("Exp", [model.graph.output[0].name], ["unlike_any_head"]))
+    model.graph.output[0].name = "unlike_any_head"
+    onnx.save(model, tmp_path / "changed.onnx")
+    bundle = trtfit.convert(tmp_path / "changed.onnx", tmp_path / "out", target="rtx")
     assert "no known head" in capsys.readouterr().err
     assert [(each.role, each.shape) for each in open_bundle(bundle).manifest.variants[0].outputs] == [
         ("raw", (1, 85, 22, 22))

@@ -51,6 +51,7 @@ from . import (
     split_sizes,
     squeeze_axes,
     top_k_form,
+    transposed_padding,
     uint8,
     unsupported_type,
 )
@@ -101,6 +102,7 @@ MODULES = (
     plugin,
     box_coding,
     pool_form,
+    transposed_padding,
     operator_form,
     attention_form,
     dynamic_shape,
