@@ -132,6 +132,15 @@ def raw_levels(widths, anchors=1, strides=STRIDES, order=lambda outputs: outputs
     return _bare(net, order(outputs))
 
 
+def raw_table(widths, strides=STRIDES):
+    """The same in one output."""
+    net, kinds = Export(), []
+    for width in widths:
+        table = net.concat([_rows(net, *_maps(net, stride, abs(width)), abs(width)) for stride in strides], 1)
+        kinds.append(net.op("Sigmoid", table) if width < 0 else table)
+    return _bare(net, [net.concat(kinds, 2)])
+
+
 def raw_maps(*widths):
     """A map for each level, joined from a layer for each width."""
     net = Export()

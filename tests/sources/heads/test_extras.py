@@ -7,6 +7,8 @@ from support import heads, tasks
 from support.lifting import assert_read_as_meant, lift
 
 from trtfit import BadInput
+from trtfit.detector.head.binding import bind
+from trtfit.sources.head_file import read_head_file
 from trtfit.sources.heads.families import HEAD_FILES
 from trtfit.sources.lifted import Lifted, Unknown
 
@@ -65,6 +67,11 @@ BY_OUTPUTS = [
     ("SCRFD", "keypoints", lambda: tasks.raw_levels([-1, 4, 10], anchors=2)),
     ("SCRFD", None, lambda: tasks.raw_levels([-1, 4], anchors=2)),
     ("NanoDet", None, lambda: tasks.raw_levels([32, -32])),
+    ("NanoDet", None, lambda: tasks.raw_table([-3, 32])),
+    ("NanoDet-Plus", None, lambda: tasks.raw_table([-1, 32], strides=(8, 16, 32, 64))),
+    (None, None, lambda: tasks.raw_table([-3, 44])),  # more bins
+    (None, None, lambda: tasks.raw_table([-20, 16])),  # fewer
+    (None, None, lambda: tasks.raw_table([32, -40])),
     ("PicoDet", None, lambda: tasks.raw_levels([-5, 32], strides=(8, 16, 32, 64))),
     ("YOLOv8-face", "keypoints", lambda: tasks.raw_maps(64, 1, 15)),
     (None, None, lambda: tasks.raw_maps(64, 16)),  # the same shapes, of a YOLOv8 with 16 classes
@@ -82,6 +89,14 @@ def test_a_head_that_is_not_in_the_file_is_recognised_only_where_its_outputs_lea
         lifted.detector.extras and lifted.detector.extras.kind,
     )
     assert found == (title is not None and (title, kind))
+
+
+def test_columns_count_from_the_end_and_the_scores_stop_before_them():
+    file, shapes = read_head_file(HEAD_FILES["nanodet-plus"]), {"table": (1, 85, 37)}
+    head = bind(file.head, shapes, (64, 64))
+    assert (head.columns(head.description.scores), head.columns(head.description.boxes)) == (range(5), range(5, 37))
+    with pytest.raises(BadInput, match="boxes.column"):
+        bind(file.head, {"table": (1, 85, 30)}, (64, 64))
 
 
 @pytest.mark.parametrize(

@@ -86,16 +86,20 @@ class BoundHead:
         return range(first, first + len(self.columns(scores)) - (scores.background is not None))
 
     def columns(self, source: Source) -> range:
-        head = self.description
+        head, part = self.description, self.parts[source][0]
+        start = source.column + part.width * (source.column < 0)
         if source is head.scores:
-            count = head.scores.count or self.parts[source][0].width - source.column
+            behind = (each.column for each in head.sources.values() if self.parts[each][0].name == part.name)
+            count = (
+                head.scores.count or part.width + min([0, *(at for at in behind if start - part.width < at)]) - start
+            )
         elif isinstance(source, Keypoints):
             count = source.count * source.point_size
         elif isinstance(source, Masks):
             count = self.prototypes.rows if self.prototypes else 0
         else:
             count = 4 * head.boxes.bins if source is head.boxes else 1
-        return range(source.column, source.column + count)
+        return range(start, start + count)
 
     def for_manifest(self) -> dict[str, Any]:
         """A stored table of priors is too long for it, and is given by its number of rows."""
@@ -265,7 +269,7 @@ def _check_columns(bound: BoundHead) -> None:
     sources = bound.description.sources
     for field, source in sources.items():
         columns, part = bound.columns(source), bound.parts[source][0]
-        if not columns or columns.stop > part.width:
+        if not columns or columns.start < 0 or columns.stop > part.width:
             wanted = f"columns {columns.start} to {columns.stop - 1}" if len(columns) > 1 else f"column {columns.start}"
             raise Misfit(f"{field}.column", f"it reads {wanted}, and {part.name!r} has {part.width} for each box")
     for (first, one), (second, other) in itertools.combinations(sources.items(), 2):

@@ -52,7 +52,7 @@ class Source:
 
     outputs: Annotated[tuple[str | Place, ...], Len(1, MAX_LEVELS)]  # by name or position: one, or one for each level
     layout: Literal["rows", "columns", "maps"] = "rows"  # [N, K], or [K, N], or [anchors * K, height, width]
-    column: Place = 0  # the first of them
+    column: Annotated[int, Interval(ge=-(1 << 20), le=1 << 20)] = 0  # the first of them; under 0, from the end
 
 
 @dataclass(frozen=True, kw_only=True)
