@@ -73,12 +73,11 @@ def lower_precision(
     exact, rough = (_candidates(_single(each), detector, pictures) for each in (networks, halved))
     # Pictures with nothing to detect still have their best boxes.
     threshold = min(detector.selection.score_threshold, max(float(scores.max()) for _, scores in exact) / 2)
-    loss = gate.loss(exact, rough, detector.selection._replace(score_threshold=threshold))
+    detector = detector.selecting(detector.selection._replace(score_threshold=threshold))
+    losses = {"detections": gate.loss(exact, rough, detector.selection)}
+    losses |= _extras_lost(networks, halved, detector, pictures)
     judging = f"{len(pictures)} pictures", "Use --precision fp32", precision
-    lost = _extras_lost(
-        networks, halved, detector.selecting(detector.selection._replace(score_threshold=threshold)), pictures
-    )
-    return Lowered(halved, claims=[_judge(each, *judging, what) for what, each in {"detections": loss, **lost}.items()])
+    return Lowered(halved, claims=[_judge(each, *judging, what) for what, each in losses.items()])
 
 
 def _int8(networks: Networks, detector: Detector, precision: Precision, target: Target) -> Lowered:

@@ -68,6 +68,12 @@ def corners(rotated: np.ndarray) -> np.ndarray:
     return rotated[:, None, :2] + np.stack([-along - across, along - across, along + across, across - along], axis=1)
 
 
+def hulls(rotated: np.ndarray) -> np.ndarray:
+    """The upright box [n, 4] around each rotated one, in the same units."""
+    points = corners(rotated)
+    return np.hstack([points.min(axis=1), points.max(axis=1)])
+
+
 class Arrays:
     """One picture's detections, best first, in its own pixels. What the model does not give is None.
 

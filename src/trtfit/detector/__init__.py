@@ -6,10 +6,10 @@ from typing import TypeVar
 import onnx_ir as ir
 
 from ..core.spec import Classes, Extras, InputSpec, Selection
-from ..graph.edit import cut
+from ..graph.edit import cut, shapes_by_name
 from .head.binding import BoundHead, bind, by_name
 from .head.description import Head
-from .steps import Decode, Gather, Network, Select, Step, output_shapes
+from .steps import Decode, Gather, Network, Select, Step
 
 MAX_SIDE = 8192
 MAX_BATCH = 256
@@ -66,7 +66,7 @@ class Detector:
 
 def one_stage(trunk: ir.Model, head: Head, spec: InputSpec, selection: Selection) -> tuple[Step, ...]:
     """The steps of an SSD, a YOLO or a DETR. The trunk loses the outputs that the head does not read."""
-    bound = bind(head, output_shapes(trunk), (spec.width, spec.height))
+    bound = bind(head, shapes_by_name(trunk.graph.outputs), (spec.width, spec.height))
     needed = [value for value in trunk.graph.outputs if value.name in bound.outputs]
     if len(needed) < len(trunk.graph.outputs):
         trunk = cut(trunk, list(trunk.graph.inputs), needed)

@@ -1,6 +1,6 @@
 """The steps that a detector is a list of. Each has one meaning, which its graphs and kernels are held to."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -11,7 +11,6 @@ from ..core.spec import Selection
 from ..core.steps.extras import Carried, rotated_of
 from ..core.steps.gathering import Chosen, gather
 from ..core.steps.selecting import Candidates, Picks, select
-from ..graph.edit import static_shape
 from ..graph.evaluate import Session
 from .head import in_numpy
 from .head.binding import BoundHead
@@ -96,7 +95,3 @@ def meaning_of(steps: Sequence[Step]) -> Meaning:
         return flow
 
     return run
-
-
-def output_shapes(model: ir.Model) -> Mapping[str, tuple[int, ...]]:
-    return {value.name or "": static_shape(value) or () for value in model.graph.outputs}

@@ -43,6 +43,11 @@ def static_shape(value: ir.Value | None) -> tuple[int, ...] | None:
     return shape if min(shape, default=0) >= 0 else None
 
 
+def shapes_by_name(values: Iterable[ir.Value]) -> dict[str, tuple[int, ...]]:
+    """In their order. One that is not static is empty."""
+    return {value.name or "": static_shape(value) or () for value in values}
+
+
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
     return [attribute.as_graph() for attribute in node.attributes.values() if attribute.type == ir.AttributeType.GRAPH]
 

@@ -1,5 +1,6 @@
 """Reads and writes a head file: a head's description and its conventions, as JSON."""
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -33,11 +34,11 @@ class HeadFile(Head):
 
 
 def read_head_file(path: Path) -> HeadFile:
-    from pydantic import TypeAdapter, ValidationError  # slow to import, and needed only here
+    from pydantic import ValidationError  # slow to import, and needed only for head files
 
     text = read_text(path, "head file", MAX_MEGABYTES)
     try:
-        file = TypeAdapter(HeadFile).validate_json(text, strict=True, extra="forbid")
+        file: HeadFile = _validator().validate_json(text, strict=True, extra="forbid")
         _check(file.conventions)
     except ValidationError as error:
         problems = dict(reversed([_problem(each, text) for each in error.errors()[:100]]))
@@ -57,6 +58,14 @@ def dumps(file: HeadFile) -> str:
     conventions = {name: as_json(value) for name, value in asdict(file.conventions).items()}
     document = {"title": file.title, "about": file.about, **as_json(file.head), "conventions": conventions}
     return _indented(document, "") + "\n"
+
+
+@functools.cache
+def _validator() -> Any:
+    """It takes far longer to make than to use, and every built-in file is read for a model that fits no family."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(HeadFile)
 
 
 def _check(conventions: Conventions) -> None:

@@ -22,8 +22,7 @@ def row_errors(expected: Carried, actual: Carried, boxes: np.ndarray, spec: Inpu
     old, new, layout = expected.numbers, actual.numbers, expected.layout
     with np.errstate(invalid="ignore", over="ignore"):
         if layout.kind == MASKS:
-            sizes = np.linalg.norm(old, axis=1)
-            errors = np.linalg.norm(old - new, axis=1) / (np.maximum(sizes, np.median(sizes)) + 1e-6)
+            errors = _relative_norms(old, new)
         else:
             sides = np.maximum((boxes[:, 2:] - boxes[:, :2]).max(axis=1), SMALL_SIDE)
             if layout.kind == ROTATED:
@@ -42,8 +41,7 @@ def prototype_error(expected: Carried, actual: Carried) -> float:
     if expected.prototypes.shape != actual.prototypes.shape:
         return np.inf
     old, new = (each.reshape(len(each), -1).astype(np.float32) for each in (expected.prototypes, actual.prototypes))
-    sizes = np.linalg.norm(old, axis=1)
-    error = float((np.linalg.norm(old - new, axis=1) / (np.maximum(sizes, np.median(sizes)) + 1e-6)).max())
+    error = float(_relative_norms(old, new).max())
     return np.inf if np.isnan(error) else error
 
 
@@ -165,6 +163,12 @@ class InPicture:
         x1, y1, x2, y2 = detection.box
         side, tolerance = max(self._size), self._tolerance
         return max(x2 - x1, y2 - y1, SMALL_SIDE * side) * 2 * tolerance.box + (tolerance.edge + tolerance.shift) * side
+
+
+def _relative_norms(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Of each row's error, over that row's own norm or the usual one."""
+    sizes = np.linalg.norm(old, axis=1)
+    return np.linalg.norm(old - new, axis=1) / (np.maximum(sizes, np.median(sizes)) + 1e-6)
 
 
 def _tents(positions: np.ndarray, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ..results import corners
+from ..results import hulls
 from ..spec import KEYPOINTS, ROTATED, Extras, InputSpec, Selection
 from ..steps.extras import Carried
 from ..steps.selecting import Candidates
@@ -68,9 +68,8 @@ def with_extras(
         angles = random.uniform(-0.7, 2.3) + random.normal(0, 0.1, (rows, 1))
         numbers = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2 * size, (boxes[:, 2:] - boxes[:, :2]) * size, angles])
         scores = table.scores if overlap is None else _turned_pairs(numbers, table.scores.copy(), overlap)
-        points = corners(numbers) / size
-        hulls = np.hstack([points.min(axis=1), points.max(axis=1)]).astype(np.float32)
-        return Candidates(hulls, scores), Carried(layout, numbers.astype(np.float32))
+        upright = (hulls(numbers) / np.tile(size, 2)).astype(np.float32)
+        return Candidates(upright, scores), Carried(layout, numbers.astype(np.float32))
     if layout.kind == KEYPOINTS:
         numbers = random.uniform(-0.1, 1.1, (rows, layout.width))
         return table, Carried(layout, numbers.astype(np.float32))

@@ -86,13 +86,9 @@ class BoundHead:
         return range(first, first + len(self.columns(scores)) - (scores.background is not None))
 
     def columns(self, source: Source) -> range:
-        head, part = self.description, self.parts[source][0]
-        start = source.column + part.width * (source.column < 0)
+        head, start = self.description, self._start(source)
         if source is head.scores:
-            behind = (each.column for each in head.sources.values() if self.parts[each][0].name == part.name)
-            count = (
-                head.scores.count or part.width + min([0, *(at for at in behind if start - part.width < at)]) - start
-            )
+            count = head.scores.count or self._end_of_scores() - start
         elif isinstance(source, Keypoints):
             count = source.count * source.point_size
         elif isinstance(source, Masks):
@@ -108,6 +104,16 @@ class BoundHead:
         if head.priors and head.priors.table:
             document["priors"]["table"] = self.rows
         return document
+
+    def _start(self, source: Source) -> int:
+        return source.column + self.parts[source][0].width * (source.column < 0)
+
+    def _end_of_scores(self) -> int:
+        """The end of their output, or the first later source in it that counts from that end."""
+        scores, sources = self.description.scores, self.description.sources.values()
+        part = self.parts[scores][0]
+        starts = (self._start(each) for each in sources if each.column < 0 and self.parts[each][0].name == part.name)
+        return min((start for start in starts if start > self._start(scores)), default=part.width)
 
 
 def bind(head: Head, shapes: Shapes, size: tuple[int, int]) -> BoundHead:

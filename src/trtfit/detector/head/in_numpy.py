@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...core import results
+from ...core.results import hulls
 from ...core.steps.extras import Carried
 from ...core.steps.selecting import Candidates
 from .binding import BoundHead, Grid
@@ -44,8 +44,7 @@ def decode(head: BoundHead, tensors: Sequence[np.ndarray]) -> Candidates:
     with np.errstate(over="ignore", invalid="ignore"):  # exp() can make a box infinite
         boxes = _boxes(head, read(head, head.description.boxes, tensors)).astype(np.float32)
         if head.description.angle:
-            points = results.corners(_rotated(head, tensors)) / head.size
-            boxes = np.hstack([points.min(axis=1), points.max(axis=1)]).astype(np.float32)
+            boxes = (hulls(_rotated(head, tensors)) / (head.size * 2)).astype(np.float32)
         return Candidates(boxes, _scores(head, tensors).astype(np.float32))
 
 

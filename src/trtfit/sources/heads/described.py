@@ -7,7 +7,7 @@ from ...core.errors import BadInput
 from ...detector import Detector, one_stage
 from ...detector.head.binding import BoundHead, Misfit, bind
 from ...detector.head.description import ROOT_FLOOR
-from ...detector.steps import output_shapes
+from ...graph.edit import shapes_by_name
 from .. import labels
 from ..head_file import HeadFile, at_fault
 from ..hints import Hints
@@ -23,7 +23,7 @@ def lift(
 ) -> Lifted:
     """`fixed` is the model at that size."""
     try:
-        head = bind(file.head, output_shapes(fixed), size)
+        head = bind(file.head, shapes_by_name(fixed.graph.outputs), size)
         outputs = [value for value in fixed.graph.outputs if value.name in head.outputs]
         _check_types(head, outputs)
         tail = Tail(fixed, [value for value in outputs if not head.prototypes or value.name != head.prototypes.name])

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from ...detector.head import in_numpy
 from ...detector.head.binding import BoundHead, Grid, Misfit, bind, grids_of
-from ...detector.steps import output_shapes
+from ...graph.edit import shapes_by_name
 from ..head_file import HeadFile
 from .described import left_out
 from .objections import check_against_graph, keeps_cells, tensors_of
@@ -23,7 +23,7 @@ _MOST_OUTPUTS, _MOST_ELEMENTS = 24, 2**26
 
 class Fitter:
     def __init__(self, fixed: ir.Model, size: tuple[int, int]) -> None:
-        self._model, self._size, self._shapes = fixed, size, output_shapes(fixed)
+        self._model, self._size, self._shapes = fixed, size, shapes_by_name(fixed.graph.outputs)
 
     def fitted(self, file: HeadFile) -> HeadFile | None:
         """The file with this model's names, if it accounts for every output. Landmarks may be missing."""

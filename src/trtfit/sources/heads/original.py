@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core.results import corners
+from ...core.results import hulls
 from ...core.spec import InputSpec
 from ...core.steps.gathering import Chosen
 from ...core.steps.preprocess import normalise, prepare
@@ -63,8 +63,7 @@ class OnnxOriginal:
         written = self.head.description.boxes
         if self.head.description.angle:  # the list's last column
             angles = tensors[self.ranking.listed.boxes.value.name or ""][0, :, -1:]
-            points = corners(np.hstack([boxes, angles]))
-            boxes = np.hstack([points.min(axis=1), points.max(axis=1)])
+            boxes = hulls(np.hstack([boxes, angles]))
         elif not (written.coding == "corners" or self.ranking.makes_corners):
             boxes = in_numpy.corners(boxes)
         extent = np.array(self.head.size * 2 if written.units == "pixels" else 1, np.float32)

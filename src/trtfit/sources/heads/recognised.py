@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ...core.bundle.manifest import Claim
 from ...detector import Detector, one_stage
 from ...detector.head.binding import bind
-from ...graph.edit import cut, static_shape
+from ...graph.edit import cut, shapes_by_name
 from ...graph.evaluate import Session
 from .. import labels
 from ..conventions import Conventions
@@ -50,7 +50,7 @@ def lift(
     original = OnnxOriginal(
         picture,
         spec,
-        bind(table.describe(), {value.name or "": static_shape(value) or () for value in table.tensors}, size),
+        bind(table.describe(), shapes_by_name(table.tensors), size),
         detector.head.outputs,
         found.ranking if conventions.best_class_only == stated.best_class_only else None,
         found.best_class,

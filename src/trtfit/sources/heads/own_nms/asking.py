@@ -10,14 +10,14 @@ import onnx_ir as ir
 from ....core.comparing import scenes
 from ....core.comparing.matching import judge
 from ....core.comparing.tolerances import SAME
-from ....core.results import corners
+from ....core.results import hulls
 from ....core.spec import InputSpec, Selection
 from ....core.steps.gathering import Chosen
 from ....core.steps.selecting import Candidates, rotated_overlap
 from ....detector.head import in_numpy
 from ....detector.head.binding import BoundHead
 from ....detector.head.description import Source
-from ....graph.edit import cut, static_shape, upstream
+from ....graph.edit import cut, shapes_by_name, upstream
 from ....graph.emitted import Emitted
 from ...lifted import LOWEST_SCORE
 from .plugins import make_runnable
@@ -54,7 +54,7 @@ class PostProcessing:
         post = cut(fixed, values, lists)
         self.claims = make_runnable(post, description.boxes.coding == "corners")
         self._head, self._spec, self._classes, self._emitted = head, spec, len(head.class_ids), Emitted(post)
-        self._shapes = {value.name or "": static_shape(value) or () for value in values}
+        self._shapes = shapes_by_name(values)
         self.ignores_class = False
         try:
             self._find_places()
@@ -71,8 +71,8 @@ class PostProcessing:
         order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
         boxes = self._boxes.of(outputs, 4) / self._extent
         if self._angles:
-            points = corners(np.hstack([boxes * (self._head.size * 2), self._angles.of(outputs)])) / self._head.size
-            boxes = np.hstack([points.min(axis=1), points.max(axis=1)])
+            whole = self._head.size * 2
+            boxes = hulls(np.hstack([boxes * whole, self._angles.of(outputs)])) / whole
         elif not self._corners:
             boxes = in_numpy.corners(boxes)
         columns = self._ids.of(outputs)[:, 0].astype(int) - self._first_id if self._ids else np.zeros(len(scores), int)
