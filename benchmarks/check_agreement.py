@@ -34,7 +34,7 @@ GROUPS = ("families", "whole", "sample", "node tests", "long node tests", "rando
 OLD_PARSERS = {"7.1": ("Conv", "CumSum"), "8.0": ("CumSum", "Round"), "8.2": ("Round", "Mod")}
 # 8.5's Gather layer, which stands behind the old parsers, counts a negative index from the end. Before 8.2 none does.
 BEYOND_THE_RIG = ["negative-index"]
-NEEDS_CUDNN = "InstanceNormalization"  # its plugin starts cuDNN while it is parsed
+NEEDS_CUDNN = "InstanceNormalization"  # its plugin starts cuDNN while it is parsed; repair writes it out
 
 
 def parts(args):

@@ -8,11 +8,9 @@ import onnx_ir as ir
 import pytest
 from support.small_graphs import Given, assert_repaired, chain, parse, single
 
-from trtfit import Refused, rules, targets
-from trtfit.core.bundle.manifest import Batch
+from trtfit import rules, targets
 from trtfit.graph.edit import constant
 from trtfit.lower.precision import int8
-from trtfit.raw_fitting import fit
 
 VERSIONS = ["7.1", "7.2", "8.0", "8.2", "8.4", "8.5", "8.6", "10.0"]
 WEIGHTS = "float[3,2] w = {1,2,3,4,5,6}"
@@ -176,14 +174,13 @@ def test_every_backward_slice_of_a_short_axis_is_repaired():
         assert_repaired(*single("Slice", 11, [Given(np.arange(4, dtype=np.float32)), *bounds]))
 
 
-def test_a_batch_that_blocks_the_model_again_is_refused():
-    model = parse(
-        11,
-        """(float[1,2,3,3] x) => (float[1,2,3,3] y) <float[2] w = {1,2}> { y = InstanceNormalization(x, w, w) }""",
-    )
-    with pytest.raises(Refused, match=r"--batch.*dynamic shape \[operator-form\]"):
-        fit(model, targets.find("trt-7.1"), None, Batch(1, 2, 2))
-    assert fit(model, targets.find("trt-7.1"), None, Batch(2, 2, 2))[0].graph.inputs[0].shape[0] == 2
+@pytest.mark.parametrize("shape", [(2, 3, 5), (1, 3, 4, 5), (2, 3, 2, 3, 4), (1, 3, 2, 2, 2, 2)])
+@pytest.mark.parametrize("target", ["trt-7.1", "trt-8.5"])
+def test_instance_normalisation_is_written_out_so_that_it_needs_no_plugin(shape, target):
+    random = np.random.default_rng(0)
+    data, scale, bias = (random.normal(3, 2, size).astype(np.float32) for size in (shape, 3, 3))
+    repaired, _ = assert_repaired(*single("InstanceNormalization", 11, [Given(data), scale, bias], epsilon=0.5), target)
+    assert "InstanceNormalization" not in {node.op_type for node in repaired.graph}
 
 
 def test_int8_gives_no_axis_beside_a_single_scale():

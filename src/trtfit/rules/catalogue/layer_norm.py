@@ -14,7 +14,7 @@ from ..writer import Writer
 _SMALLEST_UNIT = 1e-4  # still a normal number in FP16
 
 
-def _normalize(write: Writer, deviation: ir.Value, axes: list[int], epsilon: float) -> tuple[ir.Value, ...]:
+def normalize(write: Writer, deviation: ir.Value, axes: list[int], epsilon: float) -> tuple[ir.Value, ...]:
     """deviation / sqrt(mean(deviation²) + epsilon), and two factors of that divisor. No square passes 1."""
     floor = math.sqrt(max(epsilon, 0))
     peak = write.with_axes("ReduceMax", write.op("Abs", deviation), axes)
@@ -28,11 +28,11 @@ def _normalize(write: Writer, deviation: ir.Value, axes: list[int], epsilon: flo
 def repair(node: ir.Node, write: Writer) -> list[ir.Value | None]:
     data = source(node)
     if written_out := _written_out(node):
-        return [_normalize(write, data, *written_out)[0]]
+        return [normalize(write, data, *written_out)[0]]
     axis = attribute(node, "axis", -1)
     axes = [-1] if axis == -1 else list(range(axis % needed_rank(data), needed_rank(data)))
     mean = write.with_axes("ReduceMean", data, axes)
-    result, unit, spread = _normalize(write, write.op("Sub", data, mean), axes, attribute(node, "epsilon", 1e-5))
+    result, unit, spread = normalize(write, write.op("Sub", data, mean), axes, attribute(node, "epsilon", 1e-5))
     result = write.op("Mul", result, source(node, 1))
     if operand(node, 2) is not None:
         result = write.op("Add", result, source(node, 2))

@@ -6,9 +6,11 @@ import onnx_ir as ir
 
 from ...graph.edit import operand
 from .. import equivalents
-from ..reading import attribute, dtype, dynamic, given, is_constant, rank, source
+from ..cannot import Cannot
+from ..reading import attribute, dtype, dynamic, given, is_constant, needed_rank, needed_size, rank, source
 from ..rule import Fault, Kind, Rule
 from ..writer import Results, Writer
+from .layer_norm import normalize
 
 _RECURRENT = "RNN GRU LSTM"
 _RANDOM = "RandomUniform RandomUniformLike RandomNormal RandomNormalLike"
@@ -25,7 +27,21 @@ def repair(node: ir.Node, write: Writer) -> Results:
         return write.cast(write.op("Where", source(node), *sides), dtype(node, 1))
     if node.op_type == "RoiAlign":
         return write.node("RoiAlign", node.inputs, {**node.attributes, "sampling_ratio": 0}, opset=node.version)
+    if node.op_type == "InstanceNormalization":
+        return _instance_normalization(node, write)
     return equivalents.write_out(node, write)
+
+
+def _instance_normalization(node: ir.Node, write: Writer) -> ir.Value:
+    data = source(node)
+    axes = list(range(2, needed_rank(data)))
+    if not axes:
+        raise Cannot("it has no axis to normalise over")
+    deviation = write.op("Sub", data, write.with_axes("ReduceMean", data, axes))
+    result = normalize(write, deviation, axes, attribute(node, "epsilon", 1e-5))[0]
+    by_channel = (1, needed_size(source(node, 1), 0)) + (1,) * len(axes)
+    scale, bias = (write.to_shape(source(node, index), by_channel) for index in (1, 2))
+    return write.op("Add", write.op("Mul", result, scale), bias)
 
 
 def _mixes_halves(node: ir.Node) -> bool:
