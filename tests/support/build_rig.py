@@ -80,6 +80,7 @@ class Rig:
 
     def start(self, *words, code=MAIN, env=(), **options):
         environment = dict(os.environ, PYTHONPATH=os.pathsep.join(self.paths), TRTFIT_CACHE="")
+        environment["XDG_CACHE_HOME"] = str(self.stage / "cache")
         environment.update(env, PYTHONDONTWRITEBYTECODE="")  # each test starts several interpreters
         streams = dict({"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}, **options)
         command = [sys.executable, "-c", code, *map(str, words)]
@@ -111,6 +112,9 @@ class Rig:
 
         wait_for(there)
         return there()[0]
+
+    def timing_caches(self):
+        return sorted(self.stage.glob("cache/trtfit/*.timings"))
 
     def engines(self):
         """Every engine in the bundle, whole or not."""

@@ -55,6 +55,7 @@ SURFACE = {
     "IInt8MinMaxCalibrator": ((0,), (11,)),
     "ILayer.precision": ((0,), (11,)),
     "ILayer.set_output_type": ((0,), (11,)),
+    "ILogger": ALWAYS,
     "IOptimizationProfile.set_shape": ALWAYS,
     "IOutputAllocator": ((8, 5), (99,)),
     "IPluginRegistry.all_creators": ((10,), (99,)),
@@ -159,7 +160,7 @@ def _cache(version, data):
         "ITimingCache",
         version,
         serialize=lambda: b" ".join(sorted(entries)),
-        combine=lambda other, _: entries.update(other.serialize().split()),
+        combine=lambda other, _: entries.update(other.serialize().split()) or True,
     )
 
 
@@ -203,7 +204,7 @@ def _config(version, asked, caches):
     )
 
 
-def _builder(trt, stage):
+def _builder(trt, stage, logger):
     version, asked, caches = trt.__version__, {}, []
 
     def build(network, config):
@@ -219,6 +220,9 @@ def _builder(trt, stage):
         else:
             print("[TRT] [V] After concat removal: 7 layers" + "\n[TRT] [V] ==== Computing costs for " * 2, flush=True)
         print("\n".join(stage.script.get("warnings", ())), flush=True)
+        for layer in stage.script.get("timed", ()):
+            caches[-1].combine(_cache(version, layer.encode()), False)
+            logger.log("V", "--------------- Timing Runner: next (CaskConvolution)")
         error = stage.reach("build")
         if error:
             return print("[TRT] [E] " + error, flush=True)
@@ -266,6 +270,16 @@ def _parser(version, stage):
     )
 
 
+class _Logger:
+    ERROR, VERBOSE = 1, 4
+
+    def __init__(self, level):
+        pass
+
+    def log(self, severity, message):
+        print(f"[TRT] [{severity}] {message}", flush=True)
+
+
 def _replace(name, **members):
     package, _, last = ("trtfit.board." + name).rpartition(".")
     module = sys.modules[package + "." + last] = types.SimpleNamespace(**members)
@@ -284,12 +298,12 @@ def install(trt, folder):
         if "." not in name and has(name, version):
             setattr(trt, name, type(name, (), {}))
     creators = [types.SimpleNamespace(name=name) for name in stage.script["plugins"]]
-    trt.Logger = enum.IntEnum("Logger", "ERROR VERBOSE")
+    trt.Logger = _Logger
     trt.init_libnvinfer_plugins = lambda logger, namespace: True
     trt.get_plugin_registry = lambda: _limited(
         "IPluginRegistry", version, all_creators=creators, plugin_creator_list=creators
     )
-    trt.Builder = lambda logger: stage.freeable("builder", _builder(trt, stage))
+    trt.Builder = lambda logger: stage.freeable("builder", _builder(trt, stage, logger))
     trt.OnnxParser = lambda network, logger: stage.freeable("parser", _parser(version, stage))
     trt.Runtime = lambda logger: _limited("Runtime", version, deserialize_cuda_engine=lambda plan: plan)
 
@@ -310,4 +324,6 @@ def install(trt, folder):
         engine=prove_engine,
         nms_stage=lambda bundle, variant, plan, precision: prove("stage", plan),
     )
+    if "timed" in stage.script:  # so that each of those layers takes long enough
+        importlib.import_module("trtfit.board.building.timings").SAVE_SECONDS = 0
     stage.reach("import")

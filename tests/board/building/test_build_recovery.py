@@ -199,7 +199,7 @@ def test_under_nohup_a_dropped_session_does_not_end_the_build(rig):
 
 def test_a_failed_write_keeps_the_old_engine_and_cache(rig):
     engine = Path(rig.build().stdout.strip())
-    kept = {path: path.read_bytes() for path in (engine, *engine.parent.glob("*.timings"))}
+    kept = {path: path.read_bytes() for path in (engine, *rig.timing_caches())}
     rig.script(padding=1 << 20)
     result = rig.build("--rebuild", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 19, 1 << 19)))
     assert result.returncode == 1 and "Make room" in result.stderr

@@ -130,7 +130,7 @@ def test_an_engine_is_not_run_on_a_gpu_of_the_same_name_and_another_size(rig, gp
     built(rig, "--precision", "fp16")
     rig.script(gpu=gpu + [4])
     assert ensured(rig)[3] == "fp16" and len(rig.builds()) == 1
-    assert len(rig.engines()) == engines and len(list(rig.bundle.glob("engines/*.timings"))) == caches
+    assert len(rig.engines()) == engines and len(rig.timing_caches()) == caches
 
 
 def test_a_smaller_batch_needs_no_new_conversion_and_is_what_runs(rig):
@@ -237,8 +237,26 @@ def test_builds_side_by_side_share_one_timing_cache(tmp_path):
     assert slow.builds()[-1]["timings"] == ["model.onnx", "none.onnx", "stage.onnx"]
 
 
+def test_a_build_that_crashes_keeps_the_timings_that_it_has_made(rig):
+    rig.script(fault("build", "abort", times=99), timed=["first", "second"])
+    assert rig.build("--nms", "none").returncode == 1
+    rig.script()
+    built(rig, "--nms", "none")
+    assert rig.builds()[-1]["timings"] == ["first", "second"]
+
+
+def test_a_machines_bundles_share_their_timings_and_those_that_an_earlier_release_left(tmp_path):
+    old, new = Rig(tmp_path / "old"), Rig(tmp_path / "new")
+    built(old, "--nms", "none", env={"TRTFIT_CACHE": str(old.bundle / "engines")})
+    home = {"XDG_CACHE_HOME": str(tmp_path / "home")}
+    built(old, env=home)
+    built(new, "--nms", "none", env=home)
+    assert new.builds()[-1]["timings"] == ["model.onnx", "none.onnx", "stage.onnx"]
+
+
 def test_a_damaged_timing_cache_never_reaches_tensorrt(rig):
-    (cache,) = built(rig, "--nms", "none").parent.glob("*.timings")
+    built(rig, "--nms", "none")
+    (cache,) = rig.timing_caches()
     built(rig, "--nms", "none", "--rebuild")
     cache.write_bytes(cache.read_bytes()[:-1])
     built(rig, "--nms", "none", "--rebuild")

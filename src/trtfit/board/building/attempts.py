@@ -8,7 +8,7 @@ from ...core.bundle.manifest import Variant
 from ...core.errors import Refused
 from ...core.files import remove
 from ..device import machine
-from . import child, plan, store
+from . import child, plan, store, timings
 from .choice import Choice, other_target
 from .host import Host
 from .source import Source, fixed_shape
@@ -89,7 +89,7 @@ class Attempts:
             resources=ladder.resources,
             variant=variant,
             candidate=self._slot.candidate,
-            timings=(store.shared_folder() or self._slot.engine.parent) / (self._host.identity + ".timings"),
+            timings=timings.places(self._host.identity, self._slot.engine.parent),
             bundle=None if self._source.bare else self._source.bundle.folder.absolute(),
             stage=self._choice.stage_recipe(self._source, variant),
             has_gpu=self._host.gpu is not None,

@@ -10,14 +10,14 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Any, Dict, Iterator, NamedTuple, Optional, TextIO
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, TextIO
 
 from ...core.bundle import open_bundle
 from ...core.bundle.manifest import Variant
 from ...core.errors import TrtfitError
 from ..device import adapter
 from ..device.adapter.compiling import Compiler, Recipe, Resources, has_library_tactics, has_tactic_pool, loads
-from . import host, store
+from . import host, store, timings
 from .buildlog import OWN
 
 _PR_SET_PDEATHSIG = 1
@@ -32,7 +32,7 @@ class Build(NamedTuple):
     resources: Resources
     variant: Variant
     candidate: Path  # where the engine goes. One that is already there only lacks its proof
-    timings: Path
+    timings: List[Path]
     bundle: Optional[Path]  # None for a bare ONNX file, which has no probe
     stage: Optional[Recipe]  # the NMS stage alone, to be tried first
     has_gpu: bool
@@ -58,7 +58,8 @@ class _Worker:
             found = host.identify(measure_free=True)
             found = found._replace(plugins=plugins, tactic_pool=has_tactic_pool(self._trt))
             return found._replace(library_tactics=has_library_tactics(self._trt))._asdict()
-        self._logger = self._trt.Logger(self._trt.Logger.VERBOSE)
+        self._keeper = timings.Keeper(job.timings, lambda text: self.send(note=text))
+        self._logger = adapter.verbose_logger(self._trt, self._keeper.hear)
         adapter.plugin_names(self._trt, self._logger)
         if job.proved_before and job.stage is not None:
             with self._builder() as builder:
@@ -107,16 +108,11 @@ class _Worker:
             self.send(note="DLA: {} of {} layers fall back to the GPU.".format(len(on_gpu), layers))
             self.send(note="\n".join("  " + name for name in on_gpu))
         compiler.watch(lambda *step: self.send(step=step))
-        if compiler.keeps_timings:
-            compiler.use_timings(store.load_timings(job.timings))
+        self._keeper.start(compiler)
         if announce:
             self._phase("building")
         plan = compiler.build()
-        try:
-            if compiler.keeps_timings:  # after a failure too: the next attempt starts from them
-                store.save_timings(job.timings, compiler.timings)
-        except OSError as error:
-            self.send(note="The timing cache was not saved: {}: {}".format(error.strerror, job.timings))
+        self._keeper.finish()
         if plan is None:
             raise _Failed("build", "TensorRT's builder failed")
         compiler.close()

@@ -1,4 +1,4 @@
-"""Engines and timing caches on disk. Whenever a build dies, each file is whole or absent."""
+"""Engines on disk. Whenever a build dies, each file is whole or absent."""
 
 import contextlib
 import fcntl
@@ -20,13 +20,14 @@ def shared_folder() -> Optional[Path]:
     return Path(name).absolute() if name else None
 
 
+def cache_folder() -> Path:
+    return shared_folder() or Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "trtfit"
+
+
 def engine_folder(beside: Path) -> Path:
     """`engines` beside the model; the user's cache folder where that is read-only."""
     folder = beside.absolute() / ENGINES
-    if os.access(str(folder if folder.exists() else beside), os.W_OK):
-        return folder
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return (shared_folder() or home / "trtfit") / ENGINES
+    return folder if os.access(str(folder if folder.exists() else beside), os.W_OK) else cache_folder() / ENGINES
 
 
 def write_atomically(path: Path, data: Any) -> None:
@@ -110,20 +111,3 @@ class Slot:
     def clear_candidate(self) -> None:
         remove(self.candidate)
         remove(_partial(self.candidate))
-
-
-def load_timings(path: Path) -> bytes:
-    """Empty if the cache is missing or damaged: TensorRT trusts what it is given, so a checksum comes first."""
-    try:
-        data = path.read_bytes()
-    except OSError:
-        return b""
-    return data[32:] if data[:32] == hashlib.sha256(data[32:]).digest() else b""
-
-
-def save_timings(path: Path, merge: Callable[[bytes], Optional[bytes]]) -> None:
-    """`merge` adds what is there now, so that builds side by side lose none of each other's work."""
-    with locked(path):
-        data = merge(load_timings(path))
-        if data:
-            write_atomically(path, hashlib.sha256(data).digest() + data)

@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import re
-from typing import Any, NamedTuple, Optional, Tuple
+from typing import Any, Callable, NamedTuple, Optional, Tuple
 
 from ....core.errors import Refused
 from ....core.facts.jetson import Version, dotted
@@ -66,6 +66,20 @@ def free(trt: Any, *objects: Any) -> None:
     if frees_by_hand(trt):
         for native in objects:
             native.__exit__(None, None, None)
+
+
+def verbose_logger(trt: Any, listen: Callable[[str], None]) -> Any:
+    """Prints all that TensorRT says. From 8.0 on, where a logger can be written in Python, `listen` hears it too."""
+    printer = trt.Logger(trt.Logger.VERBOSE)
+    if describe(trt).rtx or describe(trt).line < (8,):
+        return printer
+
+    class Logger(trt.ILogger):
+        def log(self, severity: Any, message: str) -> None:
+            printer.log(severity, message)
+            listen(message)
+
+    return Logger()
 
 
 def plugin_names(trt: Any, logger: Any) -> Tuple[str, ...]:

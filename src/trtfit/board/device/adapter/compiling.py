@@ -103,15 +103,22 @@ class Compiler:
                 self._timings, self._loaded = cache, attempt
                 return
 
+    def add_timings(self, data: bytes) -> None:
+        other = self._config.create_timing_cache(data) if self._timings and data not in (b"", self._loaded) else None
+        if other is not None:
+            self._config.get_timing_cache().combine(other, _ANY_CARD)
+
     def timings(self, others: bytes) -> Optional[bytes]:
-        """This build's timing cache, merged with one that other builds have saved meanwhile."""
+        """This build's timing cache so far, with one that other builds have saved meanwhile."""
         if self._timings is None:
             return None
-        cache = self._config.get_timing_cache()
-        other = self._config.create_timing_cache(others) if others not in (b"", self._loaded) else None
-        if other is not None:
-            cache.combine(other, _ANY_CARD)
-        return bytes(memoryview(cache.serialize()))
+        data = bytes(memoryview(self._config.get_timing_cache().serialize()))
+        if others not in (b"", self._loaded):  # merged in a copy, since the builder may be at work on its own
+            copy, other = map(self._config.create_timing_cache, (data, others))
+            if other is not None and copy.combine(other, _ANY_CARD):
+                return bytes(memoryview(copy.serialize()))
+        self._loaded = data
+        return data
 
     def build(self) -> Any:
         """The engine as a buffer; None if the builder fails, which says why in its log only."""
