@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx import TensorProto, helper
 from PIL import Image
 from support import zoo
-from support.families import FAMILIES
+from support.families import FAMILIES, OWN_EXPORTS
 from support.sample import write_scenes
 from support.small_graphs import clipped_chain
 
@@ -48,7 +48,7 @@ BUNDLES = {
     "yolox": (SHARED / "models/onnx_yolox_nano/yolox_nano.onnx", {"nms": "none"}),
     "ultraface": (SHARED / "models/onnx_ultraface/version-RFB-320.onnx", {"nms": "none"}),
 }
-BUNDLES.update({name: (name, {}) for name in ("tensorflow-masks", "tensorflow-pose")})
+BUNDLES.update({name: (name, {}) for name in OWN_EXPORTS})
 BUNDLES["yolov4"] = (SHARED / "models" / FAMILIES["yolov4"], {"batch": (1, 8, 8)})
 
 BOXES, CLASSES, KEPT = 300, 4, 40

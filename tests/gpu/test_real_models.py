@@ -1,12 +1,13 @@
 """Trained models on real TensorRT, against their own framework's answers."""
 
+import itertools
 import json
 import subprocess
 import sys
 
 import pytest
 from support.answers import assert_extras_alike, assert_same, clipped
-from support.families import FAMILIES, WITH_EXTRAS
+from support.families import FAMILIES, OWN_EXPORTS, WITH_EXTRAS
 
 from trtfit.board.api import build, load
 from trtfit.board.building import ensure_engine
@@ -21,8 +22,18 @@ PEDESTRIANS = [
 ]
 PROVED = [(name, precision) for name in ("pedestrian-none", "fastest", "yolov5") for precision in TOLERANCE]
 PROVED += [("fastest-quantised", "int8"), ("yolox", "fp32"), ("ultraface", "fp32")]
-PROVED += [(name, "fp16") for name in ("fasterrcnn", "retinanet", "centernet")]
+MATCHED = [(name, "fp32") for name in FAMILIES] + [(name, "fp16") for name in ("fasterrcnn", "retinanet", "centernet")]
 ONLY_PICTURES = {"inception": ["photos/dog.jpg"]}  # its bundle is made for one shape
+
+
+def engines(keys):
+    return [pytest.param(key, marks=pytest.mark.engine(*key), id="-".join(key)) for key in keys]
+
+
+def assert_proved(bundle, precision, margin=1):
+    record = json.loads(build(bundle, precision=precision).with_suffix(".json").read_text())
+    print("margin", record["margin"])
+    assert (record["unproved"], record["path"]) == (None, "graph") and record["margin"] >= margin
 
 
 def reference(shared, model):
@@ -44,36 +55,29 @@ def test_the_bundle_alone_finds_the_pedestrian_as_tensorflow_does(shared, built,
         assert_same(found[name], expected[name], **TOLERANCE[precision])
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.engine(name, "fp32")) for name in FAMILIES])
-def test_each_family_gives_its_frameworks_detections(shared, built, name):
+@pytest.mark.parametrize("key", engines(MATCHED))
+def test_each_family_is_proved_and_gives_its_frameworks_detections(shared, built, key):
+    name, precision = key
+    assert_proved(built, precision)
     folder = (shared / "models" / FAMILIES[name]).parent
     recorded = json.loads(max(folder.glob("reference*.json")).read_text())  # YOLOv3's second is scored as we do
     selection = open_bundle(built).manifest.selection
     threshold = max(recorded["score_threshold"], selection.score_threshold)
-    detect = load(built, backend="tensorrt", precision="fp32", threshold=threshold)
+    detect = load(built, backend="tensorrt", precision=precision, threshold=threshold)
     # Random weights amplify the least difference in resizing, and a probe needs none.
     for picture in ["probe.png"] if "probe.png" in recorded["images"] else ONLY_PICTURES.get(name, recorded["images"]):
         path = folder / picture if picture == "probe.png" else (built.parent / picture).with_suffix(".png")
         pixels, expected = read_picture(path), recorded["images"][picture]
         found = detect(pixels)
-        print(picture, len(found), len(expected))
+        print(picture, len(found), len(expected), json.dumps([[*one.box, one.score, one.class_id] for one in found]))
         assert found
         floor = threshold if len(found) < selection.max_detections else found[-1].score
-        assert_same(found, clipped(expected, *pixels.shape[1::-1]), threshold=floor, **TOLERANCE["fp32"])
+        assert_same(found, clipped(expected, *pixels.shape[1::-1]), threshold=floor, **TOLERANCE[precision])
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        pytest.param((name, precision), marks=pytest.mark.engine(name, precision), id=name + "-" + precision)
-        for name in WITH_EXTRAS
-        for precision in TOLERANCE
-    ],
-)
+@pytest.mark.parametrize("key", engines(itertools.product(WITH_EXTRAS, TOLERANCE)))
 def test_extras_are_proved_and_are_their_frameworks(shared, built, key):
-    record = json.loads(build(built, precision=key[1]).with_suffix(".json").read_text())
-    print("margin", record["margin"])
-    assert (record["unproved"], record["path"]) == (None, "graph")
+    assert_proved(built, key[1])
     folder = (shared / "models" / FAMILIES[key[0]]).parent
     detect = load(built, backend="tensorrt", precision=key[1])
     limits = {} if key[1] == "fp32" else {"pixels": 3, "angle": 0.03, "mask_iou": 0.95, "score": 0.03}
@@ -84,10 +88,9 @@ def test_extras_are_proved_and_are_their_frameworks(shared, built, key):
         assert_extras_alike(detect(pixels), clear, **limits)
 
 
-@pytest.mark.parametrize("key", [pytest.param(key, marks=pytest.mark.engine(*key), id="-".join(key)) for key in PROVED])
+@pytest.mark.parametrize("key", engines(PROVED))
 def test_models_are_proved_with_room_to_spare(built, key):
-    record = json.loads(build(built, precision=key[1]).with_suffix(".json").read_text())
-    assert (record["unproved"], record["path"]) == (None, "graph") and record["margin"] > 1.2
+    assert_proved(built, key[1], margin=1.2)
 
 
 @pytest.mark.engine("fastest", "fp16")
@@ -113,12 +116,10 @@ def test_each_picture_of_a_dynamic_batch_gets_the_answer_that_it_gets_alone(shar
             assert_same(found, expected)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=pytest.mark.engine(name, "fp32")) for name in ("tensorflow-masks", "tensorflow-pose")],
-)
-def test_a_graph_that_follows_the_pictures_edges_gives_tensorflows_extras(built, name):
-    folder = built.parent / "zoo" / name
+@pytest.mark.parametrize("key", engines((name, "fp32") for name in OWN_EXPORTS))
+def test_the_stored_exports_give_their_frameworks_detections_and_extras(built, key):
+    assert_proved(built, "fp32")
+    folder = built.parent / "zoo" / key[0]
     pixels, expected = read_picture(folder / "probe.png"), json.loads((folder / "reference.json").read_text())
     found = load(built, backend="tensorrt", threshold=0.3)(pixels)
     expected = clipped(expected["images"]["probe.png"], *pixels.shape[1::-1])

@@ -28,3 +28,4 @@ FAMILIES = {
     "maskrcnn": "torchvision_mask_rcnn/mask_rcnn-thin.onnx",
 }
 WITH_EXTRAS = ("seg", "pose", "obb", "yunet", "maskrcnn")
+OWN_EXPORTS = ("tensorflow-masks", "tensorflow-pose", "torchvision-fcos")  # in tests/data/zoo
