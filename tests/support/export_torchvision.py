@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import nn
-from torchvision.models import detection
+from torchvision.models import detection, resnet
 from torchvision.models.detection import anchor_utils, backbone_utils, faster_rcnn, mask_rcnn
 from torchvision.ops import MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
@@ -47,6 +47,17 @@ def one_level():
     return detection.FasterRCNN(backbone, rpn_anchor_generator=anchors, box_roi_pool=pool, **box_head(5), **SMALL)
 
 
+def thin_resnet():
+    """The usual Faster R-CNN's anchors and 1000 proposals, on a ResNet with one narrow block in each stage."""
+    widths, body = (8, 16, 32, 64), resnet.resnet18()
+    body.conv1, body.bn1, body.inplanes = nn.Conv2d(3, 8, 7, 2, 3, bias=False), nn.BatchNorm2d(8), 8
+    for number, width in enumerate(widths, 1):
+        setattr(body, f"layer{number}", body._make_layer(resnet.BasicBlock, width, 1, min(number, 2)))
+    backbone = backbone_utils.BackboneWithFPN(body, {f"layer{n + 1}": str(n) for n in range(4)}, list(widths), 32)
+    heads = {"box_head": faster_rcnn.TwoMLPHead(32 * 7 * 7, 64), "box_predictor": faster_rcnn.FastRCNNPredictor(64, 4)}
+    return detection.FasterRCNN(backbone, **heads, min_size=320, max_size=320)
+
+
 def masks():
     heads = {"mask_head": mask_rcnn.MaskRCNNHeads(WIDTH, (WIDTH,), 1)}
     heads["mask_predictor"] = mask_rcnn.MaskRCNNPredictor(WIDTH, WIDTH, CLASSES)
@@ -74,7 +85,7 @@ def full(name, **options):
 MODELS = {
     "one-level": one_level,
     "masks": masks,
-    "faster": lambda: detection.FasterRCNN(pyramid(4), **box_head(), min_size=320, max_size=533),
+    "faster": thin_resnet,
     "fcos": fcos,
     "ssd": ssd,
     "full-faster": full("fasterrcnn_resnet50_fpn"),

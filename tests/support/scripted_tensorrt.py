@@ -64,6 +64,8 @@ SURFACE = {
     "ITimingCache.combine": ((8,), (99,)),
     "ITimingCache.serialize": ((8,), (99,)),
     "LayerType.CONSTANT": ALWAYS,
+    "LayerType.CONVOLUTION": ALWAYS,
+    "LayerType.DECONVOLUTION": ALWAYS,
     "LayerType.ELEMENTWISE": ALWAYS,
     "MemoryPoolType.TACTIC_DRAM": ((8, 6), (99,)),
     "MemoryPoolType.WORKSPACE": ((8, 4), (99,)),
@@ -81,7 +83,7 @@ SURFACE = {
 }
 # A trunk, then a decode that multiplies by anchors, through the parser's broadcast, and casts indices.
 _LAYERS = (
-    ("conv", "ELEMENTWISE", ["picture"], "features"),
+    ("conv", "CONVOLUTION", ["picture"], "features"),
     ("anchors", "CONSTANT", [], "anchor values"),
     ("(Unnamed Layer* 2) [Shuffle]", "ELEMENTWISE", ["anchor values"], "broadcast"),
     ("fp32/decode", "ELEMENTWISE", ["features", "broadcast"], "boxes"),
@@ -160,7 +162,7 @@ def _cache(version, data):
         "ITimingCache",
         version,
         serialize=lambda: b" ".join(sorted(entries)),
-        combine=lambda other, _: entries.update(other.serialize().split()) or True,
+        combine=lambda other, _: entries.update(other.serialize().split()) or False,  # as 8.5 can
     )
 
 

@@ -40,7 +40,9 @@ def lower_network(
     graph, spec, axis = model.graph, detector.input, batch_axis(batch)
     trunk_nodes, raw = set(graph), list(graph.outputs)
     if detector.all(Peaks):
-        _hold_tail_in_fp32(graph)
+        _hold_tail_in_fp32(graph)  # in FP16, neighbours in a heat map would tie, and both count as peaks
+    if later:
+        _hold_tail_in_fp32(later[0].graph)  # so that all which TensorRT may fuse with Refine has one precision
 
     picture = expose(graph, ir.Value(), "picture", FLOAT, [axis, 3, spec.height, spec.width])
     normalise(Builder(graph, "input/"), picture, graph.inputs[0], spec)
@@ -80,7 +82,7 @@ def lower_network(
 
 
 def _hold_tail_in_fp32(graph: ir.Graph) -> None:
-    """From the last convolutions on. In FP16, neighbours in a heat map would tie, and both count as peaks."""
+    """From the last convolutions on."""
     early = upstream(value for node in graph if node.op_type == "Conv" for value in reads(node))
     for node in graph:
         if node not in early and not stays_fp32(node):

@@ -20,6 +20,7 @@ from ..greedy import step
 from ..nms import plain
 from ..nms.stage import Task
 from . import proposals, window
+from .dense import end_in_convolutions
 from .pooling import Maps
 from .refining import Table, refine
 
@@ -49,7 +50,9 @@ def networks(detector: Detector) -> list[ir.Model]:
 def _for_crops(network: ir.Model, count: int) -> ir.Model:
     crops = network.graph.inputs[0]
     assert crops.shape
-    return fold(network, {crops.name or "": [count, *crops.shape.dims[1:]]})  # type: ignore[list-item]
+    sized = fold(network, {crops.name or "": [count, *crops.shape.dims[1:]]})  # type: ignore[list-item]
+    end_in_convolutions(sized)
+    return fold(sized)
 
 
 def lower(
