@@ -1,7 +1,13 @@
 """The runtime's two NMS kernels alone, on 25,200 boxes and 80 classes, from empty pictures to crowded ones.
 
-python benchmarks/nms_kernel.py
+python benchmarks/nms_kernel.py [OLD.pyz]
+
+With another release's trtfit.pyz, its kernels are timed too.
 """
+
+import os
+import subprocess
+import sys
 
 import numpy as np
 
@@ -29,7 +35,7 @@ def scene(objects, each):
 def measure(module, boxes, scores):
     """The detections, and the median microseconds."""
     stream, memory = cuda.Stream(), [cuda.DeviceMemory(array.nbytes) for array in (boxes, scores)]
-    for block, array in zip(memory, (boxes, scores), strict=True):
+    for block, array in zip(memory, (boxes, scores)):
         stream.upload(block.address, array)
     resizer = Resizer(module, stream, SPEC, 0, 1)
     resizer.take([np.zeros((640, 640, 3), np.uint8)], 1)
@@ -52,6 +58,9 @@ def main():
         print("candidates  detections  microseconds")
         for objects, each in SCENES:
             print("{:10}{:12}{:14.1f}".format(objects * each, *measure(module, *scene(objects, each))))
+    for other in sys.argv[1:]:
+        print(other, flush=True)
+        subprocess.run([sys.executable, __file__], env=dict(os.environ, PYTHONPATH=other), check=True)
 
 
 if __name__ == "__main__":

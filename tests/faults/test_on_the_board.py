@@ -23,10 +23,17 @@ KERNELS = [
     (NO_PLUGIN, "nms.cu", "of_class < max_per_class)", "of_class <= max_per_class)"),
     (NO_PLUGIN, "nms.cu", "if (second > first)", "if (second < first)"),
     (NO_PLUGIN, "nms.cu", "box.w, report.height, at.top,", "box.w, report.height, at.left,"),
-    (NO_PLUGIN, "nms.cu", "        job.key_counts[item] = 0;\n", "        job.key_counts[item] = min(count, 2);\n"),
+    (NO_PLUGIN, "nms.cu", "        job.key_counts[item] = 0;\n", "        job.key_counts[item] = min(total, 2);\n"),
     (PLUGIN, "nms.cu", "first = item * capacity;", "first = item % 2 * capacity;"),
     (PLUGIN, "nms.cu", "earlier_of_class < job.max_per_class && ", ""),
     (PLUGIN, "nms.cu", "> job.iou_threshold;", "> 2;"),  # which only a lower --threshold would meet
+]
+# The toy has too few boxes to make a crowd, so the kernel is told to take fewer at a time.
+FEW_AT_A_TIME = {"#define NEAR_KEYS 2048": "#define NEAR_KEYS 8", "max(2 * count, max(first, 64))": "3"}
+IN_A_CROWD = [
+    ("mine.classmates += classmate;", ""),
+    ("left -= size)", "left = 0)"),
+    ("mine, job)) return false;", "mine, job)) break;"),
 ]
 RUNTIME = "board/runtime/"
 AROUND_THE_KERNELS = [
@@ -91,3 +98,16 @@ def test_so_is_faulty_code_around_the_kernels(monkeypatch, tmp_path, file, old, 
 def test_with_no_right_path_left_the_engine_is_not_kept(monkeypatch, tmp_path, file, old, new):
     plant(monkeypatch, file, old, new)
     assert toy_proof.proof(monkeypatch, tmp_path, **PLUGIN).wrong
+
+
+@pytest.mark.parametrize(("old", "new"), [("left -= size)",) * 2, *IN_A_CROWD])
+@pytest.mark.slow(keep=2)
+def test_a_kernel_that_is_faulty_only_in_a_crowd_is_done_without(monkeypatch, tmp_path, old, new):
+    source = runtime.kernel_source().decode()
+    for before, after in {**FEW_AT_A_TIME, old: new}.items():
+        assert source.count(before) == 1
+        source = source.replace(before, after)
+    monkeypatch.setattr(runtime, "kernel_source", source.encode)
+    monkeypatch.setattr(emulated_gpu, "_libraries", [])
+    verdict = toy_proof.proof(monkeypatch, tmp_path, **NO_PLUGIN)
+    assert (verdict.wrong, verdict.path) == (None, runtime.GRAPH if old == new else runtime.CPU)

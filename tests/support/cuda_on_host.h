@@ -55,10 +55,14 @@ static bool __syncthreads_or(bool flag) {
 }
 
 #define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 #define __fmul_rn(a, b) ((a) * (b))
 
 template <typename Number>
 static Number atomicAdd(Number* at, Number step) { return (*at += step) - step; }
+
+static void atomicMax(unsigned* at, unsigned value) { *at = max(*at, value); }
+static void atomicMin(unsigned* at, unsigned value) { *at = min(*at, value); }
 
 template <typename To, typename From>
 static To same_bits(From value) {

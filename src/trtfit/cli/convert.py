@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="your own framework's detections on those pictures, as `run --json` lines or COCO results; they prove "
         "what is otherwise assumed",
     )
-    add("--size", type=arguments.size, metavar="WxH", help="for a model that takes any size")
+    add(
+        "--size", type=arguments.size, metavar="WxH", help="the network's input size, such as 640x384 for a 16:9 camera"
+    )
     add("--batch", type=_batch, metavar="N", help="N, or MIN:OPT:MAX for a dynamic batch (default: 1)")
     arguments.add_precision(parser, "fp32; for jetson-inference, fp16")
     add(

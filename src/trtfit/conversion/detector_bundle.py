@@ -41,6 +41,7 @@ from .options import Options, Source
 from .precision import Lowered, Networks, guard_overflow, lower_precision
 from .probing import choose_probe, weaknesses
 from .shortlist import approximations, describe_shortlist, for_one_picture
+from .sizing import advice, cost_of_size
 from .verifying import verify_graphs
 
 CALIBRATION = "calibration.cache"
@@ -112,6 +113,7 @@ def write_detector(
             _evidence(lifted, cases, bool(options.evidence.images), precision.name),
             *_assumptions(lifted, detector.selection, confirmed),
             *lifted.claims,
+            *cost_of_size(lifted, pictures, detector.selection),
             *approximations(detector),
             *nms.approximations(form, task),
             *lowered.claims,
@@ -124,6 +126,8 @@ def write_detector(
     if lifted.head_file:
         _write(folder / HEAD_FILE, head_file.dumps(lifted.head_file))
     write_report(folder, manifest, [_comparison(detector, *pair) for pair in zip(cases, found, strict=True)])
+    if faster := advice(detector.input, pictures, options):
+        note(faster)
     return manifest
 
 
@@ -187,9 +191,10 @@ def _evidence(lifted: Lifted, cases: Sequence[Case], own_pictures: bool, precisi
         steps = "all anchors, the proposals, and their" if lifted.detector.all(Propose) else "the peaks'"
         compared = extras if extras and any(case.answer.carriers().any() for case in cases) else ""
         rows = f"{steps} boxes and scores{compared}"
+    original = "the original, made again for this size," if lifted.at_own_size else "the original"
     return Claim(
         "proved",
-        f"{exact}the same answers as the original in {lifted.original.runtime} on {where}: {rows} before NMS, "
+        f"{exact}the same answers as {original} in {lifted.original.runtime} on {where}: {rows} before NMS, "
         f"and {detections} detection{'s' * (detections != 1)} after it",
     )
 

@@ -31,6 +31,7 @@ def of_original(
     lifted = sources.read(model, _hints(bundle), trust)
     if not isinstance(lifted, Lifted) or lifted.detector.classes.ids != manifest.classes.ids:
         raise BadInput(f"{model} is not the model of this bundle, which was made from {manifest.source}.")
+    lifted = lifted.at_own_size or lifted
     selection, size = manifest.selection._replace(score_threshold=threshold), lifted.original.picture_size
     for start in range(0, len(paths), _AT_ONCE):
         pictures = [read_picture(path) for path in paths[start : start + _AT_ONCE]]

@@ -43,6 +43,7 @@ class Lifted:
     head_file: HeadFile | None = None  # where one describes the head
     # What the source itself settles: topics of `Conventions.statements`, "threshold" and "head".
     stated: frozenset[str] = frozenset()
+    at_own_size: "Lifted | None" = None  # where --size had its graph made again, which `original` then runs
 
 
 @dataclass(frozen=True)

@@ -237,6 +237,16 @@ def test_nms_has_no_cap_on_candidates(module):
     assert check_nms(module, [scene("crowded", 0, 3000, 7)], Selection(0.0, 0.1, 300, 300)) > 50
 
 
+@pytest.mark.parametrize("spread", ["equal", "few", "vast", "capped"])
+def test_nms_takes_a_long_list_whatever_its_scores(module, spread):
+    boxes, scores = scene("scattered", 2, 2500, 2)
+    unusual = {"equal": 0 * scores + 0.5, "few": np.ceil(scores * 3) / 3, "vast": 2 ** (250 * scores**0.125 - 124)}
+    scores = unusual.get(spread, scores)
+    scores[7, 0] = np.inf if spread == "vast" else scores[7, 0]
+    selection = Selection(0.0, 0.05, 900, 900, max_candidates=1100 if spread == "capped" else 0)
+    assert 50 < check_nms(module, [(boxes, scores)], selection) < 900
+
+
 def test_nms_counts_a_class_across_many_groups(module):
     assert check_nms(module, [scene("scattered", 0, 400, 2)], Selection(0.0, 0.9, 600, 270)) > 300
 

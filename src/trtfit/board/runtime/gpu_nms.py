@@ -93,6 +93,7 @@ class Selector:
         self._scratch = [cuda.DeviceMemory(batch * size) for size in (8 * key_capacity, 4)]
         keys, key_counts = (memory.address for memory in self._scratch)
         self.picks = cuda.DeviceMemory(8 * batch * results.report.capacity)
+        self._kept = cuda.DeviceMemory(kernels.CANDIDATE_BYTES * batch * results.report.capacity)
         stream.upload(key_counts, np.zeros(batch, np.uint32))
         self._job = kernels.SelectJob(
             report=results.report,
@@ -101,6 +102,7 @@ class Selector:
             keys=keys,
             key_counts=key_counts,
             picks=self.picks.address,
+            kept=self._kept.address,
             box_count=box_count,
             classes=classes,
             key_capacity=key_capacity,
@@ -122,7 +124,7 @@ class Selector:
         self._stream.launch(self._find, (self._blocks, batch, 1), kernels.THREADS, self._job)
         if self._overlaps is not None:
             self._stream.launch(self._drop, (kernels.OVERLAP_BLOCKS, batch, 1), kernels.THREADS, self._overlaps)
-        self._stream.launch(self._suppress, (batch, 1, 1), kernels.THREADS, self._last_job)
+        self._stream.launch(self._suppress, (batch, 1, 1), kernels.SUPPRESS_THREADS, self._last_job)
 
     def _by_rotated_boxes(self, rotated: int, batch: int) -> Tuple[kernels.OverlapJob, kernels.SelectJob]:
         """A kernel of its own makes a second list, in which `suppress` finds nothing left to suppress."""

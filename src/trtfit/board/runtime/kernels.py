@@ -9,6 +9,8 @@ from ..device import cuda, nvrtc
 from . import kernel_source
 
 THREADS = 256
+SUPPRESS_THREADS = 512
+CANDIDATE_BYTES = 32
 SCORES_PER_BLOCK = 4 * THREADS
 OVERLAP_BLOCKS, MASK_GROUPS = 64, 8
 NUMBER_TYPES = ("float32", "int32", "int64")
@@ -40,7 +42,7 @@ class Report(Structure):
 class SelectJob(Structure):
     _fields_ = (
         _fields(Report, "report")
-        + _fields(c_void_p, "boxes scores keys key_counts picks")
+        + _fields(c_void_p, "boxes scores keys key_counts picks kept")
         + _fields(c_int, "box_count classes key_capacity max_per_class best_class_only class_agnostic")
         + _fields(c_float, "score_threshold iou_threshold")
         + _fields(c_int, "max_candidates level_count")

@@ -4,9 +4,11 @@
 #define NMS_THREADS 256
 #define NMS_WARPS (NMS_THREADS / 32)
 #define SCORES_PER_THREAD 4
-#define NEAR_KEYS 2048  // up to this many candidates are sorted in shared memory, and more where they lie
+#define SUPPRESS_THREADS 512  // a Nano has registers for no more
+#define SUPPRESS_WARPS (SUPPRESS_THREADS / 32)
+#define NEAR_KEYS 2048  // this many candidates at a time are sorted in shared memory
+#define NEAR_KEPT 320   // and with a cap of up to this many, the detections lie there too
 #define MAX_LEVELS 16
-#define NEAR_KEPT 512   // this many detections are at hand there too, and further ones are looked up
 
 // A candidate: its score above the complement of its place among all scores. The largest is the best.
 typedef unsigned long long Key;
@@ -30,6 +32,13 @@ struct Pick {
     int row, column;
 };
 
+struct Candidate {
+    float4 box;
+    Key key;
+    int column;
+    int classmates;  // among the detections that it has been tried against
+};
+
 struct SelectJob {
     Report report;
     const float4* boxes;
@@ -37,6 +46,7 @@ struct SelectJob {
     Key* keys;
     unsigned* key_counts;  // zero between runs
     Pick* picks;           // `report.capacity` for each picture
+    Candidate* kept;       // and of these as many
     int box_count, classes, key_capacity;
     int max_per_class, best_class_only, class_agnostic;
     float score_threshold, iou_threshold;
@@ -61,8 +71,10 @@ __device__ float smaller(float a, float b) { return a < b || a != a ? a : b; }
 
 __device__ float area(float4 box) { return larger(box.z - box.x, 0) * larger(box.w - box.y, 0); }
 
+__device__ bool touch(float4 a, float4 b) { return (a.x < b.z) & (b.x < a.z) & (a.y < b.w) & (b.y < a.w); }
+
 __device__ float iou(float4 a, float4 b) {
-    if (!(a.x < b.z && b.x < a.z && a.y < b.w && b.y < a.w)) return 0;  // most pairs, at a fraction of the cost
+    if (!touch(a, b)) return 0;  // most pairs, at a fraction of the cost
     const float shared =
         larger(smaller(a.z, b.z) - larger(a.x, b.x), 0) * larger(smaller(a.w, b.w) - larger(a.y, b.y), 0);
     return shared > 0 ? shared / larger(area(a) + area(b) - shared, 1e-30f) : 0;
@@ -122,7 +134,7 @@ extern "C" __global__ void __launch_bounds__(NMS_THREADS) find_candidates(Select
 __device__ void sort_best_first(Key* keys, unsigned count) {
     for (unsigned half = 1; half < count; half *= 2) {
         for (unsigned step = half; step; step /= 2) {
-            for (unsigned pair = threadIdx.x;; pair += NMS_THREADS) {
+            for (unsigned pair = threadIdx.x;; pair += SUPPRESS_THREADS) {
                 const unsigned low = 2 * pair - (pair & (step - 1)), high = low ^ (step == half ? 2 * half - 1 : step);
                 if (low >= count) break;
                 if (high >= count) continue;
@@ -134,21 +146,10 @@ __device__ void sort_best_first(Key* keys, unsigned count) {
     }
 }
 
-struct Candidate {
-    float4 box;
-    int column;
-};
-
 __device__ Pick pick_of(Key key, unsigned classes) {
     const unsigned place = ~(unsigned)key;
     const Pick pick = {(int)(place / classes), (int)(place % classes)};
     return pick;
-}
-
-__device__ Candidate unpack(Key key, const float4* boxes, unsigned classes) {
-    const Pick pick = pick_of(key, classes);
-    const Candidate candidate = {boxes[pick.row], pick.column};
-    return candidate;
 }
 
 __device__ bool suppresses(const Candidate& better, const Candidate& other, const SelectJob& job) {
@@ -167,7 +168,7 @@ __device__ int group_of(unsigned place, const SelectJob& job) {
 __device__ void apply_cap(Key* keys, int count, const SelectJob& job) {
     unsigned* halves = (unsigned*)keys;
     const int lane = threadIdx.x % 32, groups = job.level_count ? job.level_count : job.classes;
-    for (int first_group = 0; first_group < groups; first_group += NMS_WARPS) {
+    for (int first_group = 0; first_group < groups; first_group += SUPPRESS_WARPS) {
         int seen = 0;
         for (int at = lane; at - lane < count; at += 32) {
             const bool mine = at < count && group_of(~halves[2 * at], job) == first_group + threadIdx.x / 32;
@@ -196,71 +197,175 @@ __device__ unsigned settle(bool present, const Rivals& rivals, int max_per_class
     return survivors;
 }
 
-// One block for each picture. It sorts the candidates, and decides them in groups of 32: a lane stands for a candidate,
-// and the warps share out its rivals. Survivors move to the front of `keys`, and are gathered from there.
-extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress(SelectJob job) {
-    __shared__ Key near_keys[NEAR_KEYS];
-    __shared__ Candidate coming[NMS_THREADS], near_kept[NEAR_KEPT];
-    __shared__ Rivals shares[NMS_WARPS][32];
-    const int item = blockIdx.x, warp = threadIdx.x / 32, lane = threadIdx.x % 32, capacity = job.report.capacity;
-    const float4* boxes = job.boxes + (long long)item * job.box_count;
-    Found* found = job.report.found + item * (capacity + 1);
-    const Geometry geometry = geometry_of(job.report, item);
-    const int count = job.key_counts[item];
+// Whether none of the detections so far is in the candidate's way. Only those that touch it are looked at closely.
+__device__ bool is_clear(Candidate& mine, const Candidate* kept, int count, const SelectJob& job) {
+    for (int first = 0; first < count; first += 32) {
+        unsigned near = 0;
+#pragma unroll 8
+        for (int bit = 0; bit < min(32, count - first); bit++) {
+            const bool classmate = kept[first + bit].column == mine.column;
+            mine.classmates += classmate;
+            near |= (unsigned)(touch(kept[first + bit].box, mine.box) & (classmate | !!job.class_agnostic)) << bit;
+        }
+        for (; near; near &= near - 1) {
+            if (suppresses(kept[first + __ffs(near) - 1], mine, job)) return false;
+        }
+    }
+    return mine.classmates < job.max_per_class;
+}
 
+// Lines up the candidates of the threads that want it, in the threads' order, and counts them.
+__device__ int line_up(bool wanted, const Candidate& mine, Candidate* line) {
+    __shared__ int counts[SUPPRESS_WARPS];
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const unsigned members = __ballot_sync(0xffffffff, wanted);
+    if (lane == 0) counts[warp] = __popc(members);
+    __syncthreads();
+    int place = __popc(members & ((1u << lane) - 1)), total = 0;
+    for (int other = 0; other < SUPPRESS_WARPS; other++) {
+        total += counts[other];
+        place += other < warp ? counts[other] : 0;
+    }
+    if (wanted) line[place] = mine;
+    __syncthreads();
+    return total;
+}
+
+// Decides among candidates that the first `cleared` detections let pass, and returns the new count of detections.
+// It goes in groups of 32: a lane stands for a candidate, and the warps share out its rivals.
+__device__ int decide(const Candidate* line, int size, Candidate* kept, int cleared, const SelectJob& job) {
+    __shared__ Rivals sums[2][32];  // one is emptied while the other is read
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, capacity = job.report.capacity;
+    const Rivals none = {};
+    int count = cleared;
+    if (warp == 0) sums[0][lane] = none;
+    __syncthreads();
+    for (int first = 0; first < size && count < capacity; first += 32) {
+        const int place = min(first + lane, size - 1), turn = first / 32 % 2;
+        const Candidate mine = line[place];
+        Rivals share = {0, warp ? 0u : mine.classmates, 0, 0};
+        for (int at = cleared + warp; at < count; at += SUPPRESS_WARPS) {
+            share.kept_suppressors += suppresses(kept[at], mine, job);
+            share.kept_classmates += kept[at].column == mine.column;
+        }
+        for (int at = warp; first + at < place; at += SUPPRESS_WARPS) {
+            share.suppressors |= (unsigned)suppresses(line[first + at], mine, job) << at;
+            share.classmates |= (unsigned)(line[first + at].column == mine.column) << at;
+        }
+        Rivals& sum = sums[turn][lane];
+        if (share.kept_suppressors) atomicAdd(&sum.kept_suppressors, share.kept_suppressors);
+        if (share.kept_classmates) atomicAdd(&sum.kept_classmates, share.kept_classmates);
+        if (share.suppressors) atomicAdd(&sum.suppressors, share.suppressors);
+        if (share.classmates) atomicAdd(&sum.classmates, share.classmates);
+        if (warp == 1) sums[1 - turn][lane] = none;
+        __syncthreads();
+        const unsigned survivors = settle(first + lane < size, sum, job.max_per_class);
+        const int rank = count + __popc(survivors & ((1u << lane) - 1));
+        if (warp == 0 && (survivors >> lane & 1) && rank < capacity) kept[rank] = mine;
+        count = min(count + __popc(survivors), capacity);
+        __syncthreads();
+    }
+    return count;
+}
+
+// Carries greedy NMS on through sorted keys. In a crowd the first detections rule out most later candidates, which a
+// thread each finds out at once; so ever more are taken at a time, and only the rest are decided among themselves.
+__device__ int go_through(const Key* keys, int size, const float4* boxes, Candidate* kept, int count, const SelectJob& job) {
+    __shared__ Candidate line[SUPPRESS_THREADS];
+    for (int first = 0, taken; first < size && count < job.report.capacity; first += taken) {
+        taken = min(min(max(2 * count, max(first, 64)), SUPPRESS_THREADS), size - first);
+        Candidate mine = {};
+        if (threadIdx.x < taken) {
+            mine.key = keys[first + threadIdx.x];
+            const Pick pick = pick_of(mine.key, job.classes);
+            mine.box = boxes[pick.row], mine.column = pick.column;
+        }
+        const int clear = line_up(mine.key >> 32 && is_clear(mine, kept, count, job), mine, line);
+        if (clear) count = decide(line, clear, kept, count, job);
+    }
+    return count;
+}
+
+// A list that is too long to sort is taken in bands of keys, best first. Most of it then never needs sorting.
+struct Band {
+    Key end, width;
+};
+
+__device__ Band first_band(const Key* keys, int count) {
+    __shared__ unsigned best, worst;
+    unsigned own_best = 0, own_worst = ~0u;
+    if (threadIdx.x == 0) best = own_best, worst = own_worst;
+    __syncthreads();
+#pragma unroll 8
+    for (int at = threadIdx.x; at < count; at += SUPPRESS_THREADS) {
+        const unsigned score = keys[at] >> 32;
+        own_best = max(own_best, score), own_worst = min(own_worst, score);
+    }
+    atomicMax(&best, own_best), atomicMin(&worst, own_worst);
+    __syncthreads();
+    const Band band = {(Key)(best + 1) << 32, ((Key)(best + 1 - worst) << 32) / (2 * count / NEAR_KEYS)};
+    return band;
+}
+
+// Copies the next band's keys, which may be none, and counts them. A band that holds too many is narrowed.
+__device__ int take_band(const Key* keys, int count, Band& band, Key* taken) {
+    __shared__ int found;
+    for (;; band.width /= 2) {
+        const Key start = band.end - min(band.width, band.end);
+        if (threadIdx.x == 0) found = 0;
+        __syncthreads();
+#pragma unroll 8
+        for (int at = threadIdx.x; at < count; at += SUPPRESS_THREADS) {
+            const Key key = keys[at];
+            const int place = key >= start && key < band.end ? atomicAdd(&found, 1) : NEAR_KEYS;
+            if (place < NEAR_KEYS) taken[place] = key;
+        }
+        __syncthreads();
+        const int size = found;
+        __syncthreads();
+        if (size <= NEAR_KEYS) {
+            band.width = (band.end - start) * (size < NEAR_KEYS / 2 ? 2 : 1);
+            band.end = start;
+            return size;
+        }
+    }
+}
+
+// One block for each picture.
+extern "C" __global__ void __launch_bounds__(SUPPRESS_THREADS) suppress(SelectJob job) {
+    __shared__ Key near_keys[NEAR_KEYS];
+    __shared__ Candidate near_kept[NEAR_KEPT];
+    const int item = blockIdx.x, capacity = job.report.capacity, total = job.key_counts[item];
+    const float4* boxes = job.boxes + (long long)item * job.box_count;
+    const Geometry geometry = geometry_of(job.report, item);
     Key* keys = job.keys + (long long)item * job.key_capacity;
-    if (count <= NEAR_KEYS) {
-        for (int at = threadIdx.x; at < count; at += NMS_THREADS) near_keys[at] = keys[at];
-        keys = near_keys;
+    Candidate* kept = capacity <= NEAR_KEPT ? near_kept : job.kept + (long long)item * capacity;
+
+    const bool capped = job.max_candidates && total > job.max_candidates;  // which takes the order of them all
+    const bool in_bands = total > NEAR_KEYS && !capped;
+    Band band = {};
+    if (in_bands) band = first_band(keys, total);
+    if (total <= NEAR_KEYS) {
+        for (int at = threadIdx.x; at < total; at += SUPPRESS_THREADS) near_keys[at] = keys[at];
     }
     __syncthreads();
-    sort_best_first(keys, count);
-    if (job.max_candidates && count > job.max_candidates) apply_cap(keys, count, job);
-
-    int kept = 0;
-    for (int first = 0; first < count && kept < capacity; first += 32) {
-        if (first % NMS_THREADS == 0) {
-            coming[threadIdx.x] = unpack(keys[min(first + (int)threadIdx.x, count - 1)], boxes, job.classes);
-            __syncthreads();
-        }
-        const Candidate* group = coming + first % NMS_THREADS;
-        const Candidate mine = group[lane];
-        const int place = min(first + lane, count - 1);
-        const Key key = keys[place];
-        Rivals rivals = {};
-        for (int at = warp; at < kept; at += NMS_WARPS) {
-            const Candidate other = at < NEAR_KEPT ? near_kept[at] : unpack(keys[at], boxes, job.classes);
-            rivals.kept_suppressors += suppresses(other, mine, job);
-            rivals.kept_classmates += other.column == mine.column;
-        }
-        for (int at = warp; first + at < place; at += NMS_WARPS) {
-            const Candidate other = group[at];
-            rivals.suppressors |= (unsigned)suppresses(other, mine, job) << at;
-            rivals.classmates |= (unsigned)(other.column == mine.column) << at;
-        }
-        shares[warp][lane] = rivals;
-        __syncthreads();
-        for (int step = 1; step < NMS_WARPS; step++) {
-            const Rivals share = shares[(warp + step) % NMS_WARPS][lane];
-            rivals.kept_suppressors += share.kept_suppressors, rivals.kept_classmates += share.kept_classmates;
-            rivals.suppressors |= share.suppressors, rivals.classmates |= share.classmates;
-        }
-        const unsigned survivors = settle(first + lane < count && key >> 32, rivals, job.max_per_class);
-        const int rank = kept + __popc(survivors & ((1u << lane) - 1));
-        if (warp == 0 && (survivors >> lane & 1) && rank < capacity) {
-            keys[rank] = key;
-            if (rank < NEAR_KEPT) near_kept[rank] = mine;
-        }
-        kept = min(kept + __popc(survivors), capacity);
-        __syncthreads();
+    int count = 0;
+    for (int left = total, size; left && count < capacity; left -= size) {
+        size = in_bands ? take_band(keys, total, band, near_keys) : total;
+        Key* sorted = size <= NEAR_KEYS ? near_keys : keys;
+        sort_best_first(sorted, size);
+        if (capped) apply_cap(sorted, size, job);
+        count = go_through(sorted, size, boxes, kept, count, job);
     }
-    for (int rank = threadIdx.x; rank < kept; rank += NMS_THREADS) {
-        const Key key = keys[rank];
-        const Pick pick = job.picks[item * capacity + rank] = pick_of(key, job.classes);
-        write_found(job.report, geometry, found + 1 + rank, boxes[pick.row], __uint_as_float(key >> 32), pick.column);
+
+    Found* found = job.report.found + item * (capacity + 1);
+    for (int rank = threadIdx.x; rank < count; rank += SUPPRESS_THREADS) {
+        const Candidate one = kept[rank];
+        job.picks[item * capacity + rank] = pick_of(one.key, job.classes);
+        write_found(job.report, geometry, found + 1 + rank, one.box, __uint_as_float(one.key >> 32), one.column);
     }
     if (threadIdx.x == 0) {
-        *(int*)found = kept;
+        *(int*)found = count;
         job.key_counts[item] = 0;
     }
 }

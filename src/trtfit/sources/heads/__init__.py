@@ -19,6 +19,7 @@ from .choice import NoReading
 from .families import FAMILIES, HEAD_FILES, RECOGNISED_FILES
 from .fitting import Fitter
 from .picture import PictureInput, at_metadata_size, find_picture, metadata_size
+from .refitting import refit
 
 RAW = "none"
 NAMES = (*(family.name for family in FAMILIES), *HEAD_FILES, RAW)
@@ -78,11 +79,8 @@ def _lift(model: ir.Model, hints: Hints, asked: str | HeadFile | None) -> Lifted
         lifted = _read(model, picture, fixed, asked, hints)
     if not isinstance(lifted, Lifted):
         return lifted
-    if hints.size not in (None, size):
-        raise BadInput(
-            f"the model was exported for {size[0]}x{size[1]} and takes no other size. Leave --size out, or export it "
-            "again at that size or with dynamic axes."
-        )
+    if hints.size and hints.size != size:
+        lifted = refit(lifted, picture, hints.size, lambda other: _lift(other, hints, asked))
     return replace(lifted, claims=(*lifted.claims, *_input_claims(picture)))
 
 

@@ -1,0 +1,74 @@
+"""Fitting a network to the camera: what another size changes, and the advice to use one."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from .. import sources
+from ..core.bundle.manifest import Claim
+from ..core.errors import TrtfitError
+from ..core.spec import InputSpec, Selection
+from ..core.steps.preprocess import place, to_picture
+from ..core.steps.selecting import Candidates
+from ..sources.lifted import Lifted
+from ..verify import gate
+from ..verify.pictures import BUILT_IN
+from .options import Options
+
+_STEPS = (32, 64)  # the coarsest cells that detectors have
+_WORTH_IT = 0.15  # of the pixels
+
+
+def cost_of_size(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: Selection) -> list[Claim]:
+    """No original exists at the new size, so all that can be said is how its answers differ from those at the old."""
+    if lifted.at_own_size is None:
+        return []
+    own = _users(pictures)
+    loss = gate.loss(_tables(lifted.at_own_size, own), _tables(lifted, own), selection) if own else None
+    old, new = (f"{spec.width}x{spec.height}" for spec in (lifted.at_own_size.detector.input, lifted.detector.input))
+    text = f"the network was exported for {old}, and is made again for {new}; "
+    if loss is None:
+        return [Claim("approximate", text + "give --images that show what it detects, to measure what that changes")]
+    return [Claim("approximate", text + f"that changes {loss:.1f}% of its detections on {len(own)} pictures")]
+
+
+def advice(spec: InputSpec, pictures: Mapping[str, np.ndarray], options: Options) -> str | None:
+    """Where the user's pictures are all of one shape, and the network would spend its time on their padding."""
+    source, shapes = options.source, {each.shape[1::-1] for each in _users(pictures)}
+    if source.hints.size or spec.fit != "letterbox" or len(shapes) != 1 or len(_users(pictures)) < 2:
+        return None
+    used = place(spec, *shapes.pop())
+    for step in _STEPS:
+        size = step * math.ceil(used.width / step), step * math.ceil(used.height / step)
+        saved = 1 - size[0] * size[1] / (spec.width * spec.height)
+        if saved >= _WORTH_IT and _takes(options, size):
+            command = options.command.changed("--size", f"{size[0]}x{size[1]}")
+            return (
+                f"Your pictures all have one shape. For it, this leaves the network {saved:.0%} less work:\n  {command}"
+            )
+    return None
+
+
+def _takes(options: Options, size: tuple[int, int]) -> bool:
+    source = options.source
+    if sources.kind(source.model) == "checkpoint":  # which is exported at any size, but slowly
+        return True
+    try:
+        return isinstance(sources.read(source.model, replace(source.hints, size=size)), Lifted)
+    except TrtfitError:
+        return False
+
+
+def _users(pictures: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    return [picture for name, picture in pictures.items() if not name.startswith(BUILT_IN)]
+
+
+def _tables(lifted: Lifted, pictures: list[np.ndarray]) -> list[Candidates]:
+    """With boxes in fractions of each picture."""
+    tables = []
+    for picture, answer in zip(pictures, lifted.original.answer(pictures), strict=True):
+        size = picture.shape[1::-1]
+        tables.append(Candidates(to_picture(lifted.detector.input, answer.boxes, *size) / (size * 2), answer.scores))
+    return tables
