@@ -6,6 +6,7 @@ from ..board import commands
 
 _COMMANDS = (
     commands.Command("demo", "convert, verify and run a sample model", __name__),
+    commands.Command("deploy", "convert a model for each board, and build and prove it there, over SSH", __name__),
     commands.Command("check", "list all that a TensorRT version would refuse or misread in a model", __name__),
     commands.Command("convert", "turn a model into a verified bundle for one target", __name__),
     commands.Command("eval", "score a bundle on a COCO data set, beside its original", __name__),

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ..core.bundle import ENGINES, MANIFEST, MODEL, open_bundle, sha256
+from ..core.bundle import ENGINE, ENGINE_DESCRIPTION, ENGINES, MANIFEST, MODEL, open_bundle, sha256
 from ..core.bundle.manifest import Manifest, digest
 from ..core.errors import BadInput
 from .scratch import is_leftover
@@ -29,6 +29,8 @@ def users_work(folder: Path) -> Iterator[tuple[str, str]]:
 def _examined(paths: list[Path], bundle: Path, manifest: Manifest) -> Iterator[tuple[str, str]]:
     built = [variant.engine.replace("{tensorrt}", "*") for variant in manifest.variants if variant.engine]
     built.append(f"{MODEL}.sha256sum")
+    if (bundle / ENGINE_DESCRIPTION).exists():  # without it, an engine of that name is the user's own
+        built += [ENGINE, ENGINE_DESCRIPTION]
     folders = {str(parent) for name in [*manifest.hashes, *built] for parent in PurePosixPath(name).parents}
     for path in paths:
         name = path.relative_to(bundle).as_posix()

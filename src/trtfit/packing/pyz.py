@@ -24,12 +24,12 @@ from .core.spec import Detection
 
 
 def write_pyz(path: Path) -> None:
-    path.write_bytes(_archive())
+    path.write_bytes(archive())
     path.chmod(0o755)
 
 
 @functools.cache
-def _archive() -> bytes:
+def archive() -> bytes:
     members = {"__main__.py": _MAIN.encode(), "trtfit/__init__.py": _API.encode()}
     for file in sorted(file for package in _SHIPPED for file in (_ROOT / package).rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:

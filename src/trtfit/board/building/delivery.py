@@ -1,5 +1,6 @@
 """Copies a cached engine to where its user looks for it."""
 
+import os
 import re
 import shutil
 from pathlib import Path, PurePosixPath
@@ -8,13 +9,27 @@ from typing import List
 from ...core.bundle import MODEL, Bundle
 from ...core.bundle.manifest import Variant
 from ...core.errors import BadInput
-from ...core.files import replacing
+from ...core.files import remove, replacing
 from . import store
 
 
 def export(engine: Path, output: Path) -> None:
     with engine.open("rb") as original, replacing(output) as copy:
         shutil.copyfileobj(original, copy)
+
+
+def link(original: Path, name: Path) -> None:
+    """Gives a file a second name in one step; a copy, where the file system has no links."""
+    partial = name.with_name(".trtfit-{}.part".format(os.getpid()))
+    try:
+        remove(partial)
+        os.link(str(original.resolve()), str(partial))
+    except OSError:
+        return export(original, name)
+    try:
+        partial.replace(name)
+    finally:
+        remove(partial)  # a rename leaves both names if they are already one file's
 
 
 def place_for(bundle: Bundle, variant: Variant, tensorrt: str) -> Path:

@@ -1,11 +1,10 @@
 """From a request to an engine on disk: the cached one if it is current, else a new one."""
 
 import contextlib
-import re
 from pathlib import Path
 from typing import Any, Dict, Iterator, Optional, Tuple
 
-from ...core.bundle import Bundle, PathLike
+from ...core.bundle import ENGINE, Bundle, PathLike
 from ...core.errors import BadInput, Refused
 from ...core.facts.jetson import dotted
 from .. import runtime
@@ -13,7 +12,7 @@ from ..device import machine
 from ..device.gauges import open_gauge
 from ..device.memory import Meter
 from ..runtime.built_engine import BuiltEngine
-from . import child, delivery, store
+from . import child, delivery, published, store
 from . import host as hosts
 from .attempts import Attempts
 from .buildlog import LogFile
@@ -45,27 +44,50 @@ def build(
     `precision`, `nms` and `batch` (the largest) default to the bundle's. `size` is the width and height for an ONNX
     file that leaves them open. `memory_mb` limits the builder's process. Progress goes to standard error.
     """
-    request = Request(precision, nms, batch, size, dla)
+    return build_engine(bundle_or_onnx, Request(precision, nms, batch, size, dla), memory_mb, rebuild)[0]
+
+
+def build_engine(
+    bundle_or_onnx: PathLike, request: Request, memory_mb: Optional[int] = None, rebuild: bool = False
+) -> Tuple[Path, BuiltEngine]:
+    """Where the engine's user looks for it, and the engine as it is stored."""
     request.validate()
     if memory_mb is not None and memory_mb < 1:
         raise BadInput("the memory limit must be a positive number of MB, not {}.".format(memory_mb))
     with _supervising(memory_mb) as supervisor:
         supervisor.progress.enter("reading the model")
-        source = open_source(bundle_or_onnx, size)
+        source = open_source(bundle_or_onnx, request.size)
         host = _survey(supervisor)
-        first = source.bundle.manifest.variants[0]
-        consumer = first.consumer if first.engine else None  # some consumers take no engine
+        consumer = _consumer(source)
         engine = _obtain(supervisor, source, choose(source, request, host, consumer), host, rebuild)
+        remark = None if source.bare else published.publish(source.bundle, engine, record_of(engine), host)
+        if remark:
+            supervisor.tell(remark)
         if consumer:
             place = delivery.place_for(source.bundle, engine.variant, host.library.version)
             for line in delivery.deliver(source.bundle, engine.variant, engine.path, place):
                 supervisor.tell(line)
-            return place
+            return place, engine
         if not source.bare:
             with store.locked(engine.path.with_name(LAST_BUILD)):
                 last = {"for": _owner(source, host), "request": request._asdict()}
                 store.write_json(engine.path.with_name(LAST_BUILD), last)
-    return engine.path
+    return engine.path, engine
+
+
+def has_engine(source: Source, request: Request, host: Host) -> bool:
+    """Whether a build would at most have to prove one."""
+    return _find(_slot(source, choose(source, request, host, _consumer(source)), host), host) is not None
+
+
+def record_of(engine: BuiltEngine) -> Dict[str, Any]:
+    return store.read_json(engine.path.with_suffix(".json"))
+
+
+def survey() -> Host:
+    """Refuses a machine that cannot build."""
+    with _supervising(None) as supervisor:
+        return _survey(supervisor)
 
 
 def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional[str] = None) -> BuiltEngine:
@@ -136,11 +158,13 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
             supervisor.log = LogFile(slot.log, keep=earlier is not None)
             try:
                 outcome = Attempts(supervisor, source, choice, host, slot).run(earlier)
-                outcome.update(proof=_proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
+                outcome.update(proof=proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
                 record = slot.keep(outcome)
             finally:
                 slot.clear_candidate()
                 supervisor.log.close()
+                if earlier and not source.bare:
+                    _withdraw_if_disproved(supervisor, source, slot, earlier)
             done = "Done" if earlier else "Built"
             verdict = "{} in {}, with a peak of {} MB".format(done, progress.elapsed, record["peak_mb"])
     engine = _engine(slot, record, choice)
@@ -159,11 +183,25 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
     return engine
 
 
+def _withdraw_if_disproved(supervisor: Supervisor, source: Source, slot: store.Slot, earlier: Dict[str, Any]) -> None:
+    """Other programs must not go on loading an engine that has failed a newer proof."""
+    now, folder = slot.find() or {}, source.bundle.folder
+    if published.checksum(folder) == earlier["sha256"] and (
+        now.get("sha256") != earlier["sha256"] or now.get("unproved")
+    ):
+        supervisor.tell(published.withdraw(folder) or "Do not use {} any more.".format(folder / ENGINE))
+
+
+def _consumer(source: Source) -> Optional[str]:
+    first = source.bundle.manifest.variants[0]
+    return first.consumer if first.engine else None  # some consumers take no engine
+
+
 def _slot(source: Source, choice: Choice, host: Host) -> store.Slot:
     variant, request = choice.variants[0], choice.request
     facts = {
         "revision": REVISION,
-        "files": _content(source),
+        "files": source.content,
         "graph": variant.file,
         "precision": choice.precision,
         "batch": variant.batch,
@@ -171,20 +209,13 @@ def _slot(source: Source, choice: Choice, host: Host) -> store.Slot:
         "dla": request.dla,
         "machine": host.identity,
     }
-    stem = re.sub(r"[^A-Za-z0-9_.-]", "_", Path(variant.file).stem)[:60] + "-" if source.bare else ""
-    return store.Slot(store.engine_folder(source.bundle.folder), stem + choice.precision, facts)
+    return store.Slot(store.engine_folder(source.bundle.folder), source.engine_prefix + choice.precision, facts)
 
 
 def _find(slot: store.Slot, host: Host) -> Optional[Dict[str, Any]]:
     """GPUs of one name can differ in size, as the Xavier NX's and the AGX Xavier's do."""
     record = slot.find()
     return record if record and record.get("multiprocessors", host.multiprocessors) == host.multiprocessors else None
-
-
-def _content(source: Source) -> str:
-    """The graphs, the probe and the calibration: a new report or new labels need no new engine."""
-    hashes = source.bundle.manifest.hashes
-    return store.digest({name: value for name, value in hashes.items() if not name.endswith((".html", ".txt", ".pyz"))})
 
 
 def _engine(slot: store.Slot, record: Optional[Dict[str, Any]], choice: Choice) -> Optional[BuiltEngine]:
@@ -194,17 +225,17 @@ def _engine(slot: store.Slot, record: Optional[Dict[str, Any]], choice: Choice) 
     return BuiltEngine(slot.engine, built[0], choice.precision, path, record.get("slower")) if built else None
 
 
-def _proof_key() -> str:
+def proof_key() -> str:
     return store.digest([PROOF_REVISION, runtime.kernel_source().decode()])
 
 
 def _proof_holds(record: Optional[Dict[str, Any]], host: Host) -> bool:
     """It does not cover other kernels than those that it ran, nor kernels that could not be compiled then."""
-    return bool(record and record.get("proof") == _proof_key() and (record.get("had_nvrtc") or not host.own_nms))
+    return bool(record and record.get("proof") == proof_key() and (record.get("had_nvrtc") or not host.own_nms))
 
 
 def _owner(source: Source, host: Host) -> str:
-    return _content(source) + " " + host.model
+    return source.content + " " + host.model
 
 
 def _last_request(source: Source, host: Host) -> Request:

@@ -1,5 +1,6 @@
 """What is to be built: a bundle, or a bare ONNX file that is described as if it were one."""
 
+import re
 from pathlib import Path, PurePosixPath
 from typing import List, Optional, Tuple
 
@@ -8,7 +9,7 @@ from ...core.bundle.convert_command import as_flags, convert_command
 from ...core.bundle.manifest import PLUGIN_FORMS, Batch, Manifest, Tensor, Variant
 from ...core.errors import BadInput
 from ..device import machine, own_target
-from . import onnx_file
+from . import onnx_file, store
 from .host import Host
 from .request import MAX_BATCH, Request
 
@@ -25,6 +26,17 @@ class Source:
                 self.bundle.checked(needed)
                 self._checked.add(needed)
         return (self.bundle.folder / name).absolute()
+
+    @property
+    def content(self) -> str:
+        """A digest of the graphs, the probe and the calibration: a new report or new labels need no new engine."""
+        hashes = self.bundle.manifest.hashes
+        return store.digest({name: hashes[name] for name in hashes if not name.endswith((".html", ".txt", ".pyz"))})
+
+    @property
+    def engine_prefix(self) -> str:
+        """ONNX files in one folder share its `engines`."""
+        return re.sub(r"[^A-Za-z0-9_.-]", "_", Path(self.bundle.manifest.source).stem)[:60] + "-" if self.bare else ""
 
     def weight_bytes(self, variant: Variant) -> int:
         names = self.bundle.manifest.hashes if self.bare else (MODEL, variant.file)

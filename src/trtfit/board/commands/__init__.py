@@ -24,6 +24,7 @@ COMMANDS = (
     Command("build", "build a bundle's TensorRT engine on this machine, and prove it", __name__),
     Command("run", "detect objects in pictures", __name__),
     Command("bench", "measure latency, throughput and memory", __name__),
+    Command("engines", "list a bundle's engines, and remove the stale ones", __name__),
     Command("explain", "find the root cause in a failed build's log", __name__),
     Command("doctor", "examine this machine's TensorRT set-up", __name__),
 )

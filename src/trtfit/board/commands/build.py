@@ -14,7 +14,7 @@ from . import arguments
 from .signals import ending_tidily
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_source(parser: argparse.ArgumentParser) -> None:
     own = _own_bundle()
     parser.add_argument(
         "bundle",
@@ -23,6 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=own,
         help="a bundle's folder, or a bare ONNX file" + (" (default: the bundle of this trtfit.pyz)" if own else ""),
     )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source(parser)
     arguments.add_precision(parser)
     parser.add_argument("--nms", type=str.lower, choices=NMS_FORMS, help="which of the bundle's graphs to build")
     parser.add_argument("--batch", type=int, metavar="N", help="the largest batch (default: the bundle's)")

@@ -15,7 +15,8 @@ MANIFEST = "manifest.json"
 MODEL = "model.onnx"
 PROBE = "probe.npz"
 HEAD_FILE = "head.json"  # where a file described the head
-ENGINES = "engines"  # the folder for all that `build` adds
+ENGINES = "engines"  # the folder in which `build` stores its work
+ENGINE, ENGINE_DESCRIPTION = "model.engine", "model.engine.json"  # the proved engine, for other programs
 MAX_MANIFEST_BYTES = 16 << 20
 
 PathLike = Union[str, "os.PathLike[str]"]

@@ -1,0 +1,154 @@
+"""One board, as the PC sees it through the steps of a deployment."""
+
+import contextlib
+import io
+import re
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..board.building.request import Request
+from ..board.remote.wire import CHUNK
+from ..core.bundle import ENGINE
+from ..core.errors import Refused, TrtfitError
+from ..core.files import MB, as_unicode
+from .display import Display
+from .parcel import Parcel
+from .ssh import Connection, Route
+
+_POLL_SECONDS = 0.25
+_REPORT_SECONDS = 2
+_STATUS = re.compile(r"\[[0-9]+:[0-9]{2}\] ")
+
+
+class Kind(NamedTuple):
+    """What `convert` needs to know of a board."""
+
+    target: str
+    board: str | None
+
+
+class Loan(NamedTuple):
+    """An engine that one board has built and proved, for its twins."""
+
+    lender: str
+    result: dict[str, Any]
+    engine: Path
+
+
+class Machine:
+    _connection: Connection
+    parcel: Parcel
+
+    def __init__(self, name: str, route: Route, display: Display) -> None:
+        self.name, self._route, self._display = name, route, display
+        self.kind: Kind | None = None
+        self.twins = ""  # the same for boards that can run each other's engines
+        self.folder = ""
+        self.ahead = False  # it has its engine, or is building it
+        self.result: dict[str, Any] = {}
+        self.installed = False
+        self.failure: TrtfitError | None = None
+
+    @property
+    def proved(self) -> bool:
+        return bool(self.result) and not self.result["record"]["unproved"]
+
+    @property
+    def command(self) -> str:
+        """What to type on the board next."""
+        manifest, folder = self.parcel.bundle.manifest, self.folder
+        if manifest.commands:
+            return f"cd {shlex.quote(folder)}"
+        if manifest.selection:
+            return f"{self._route.quoted_python} {shlex.quote(folder + '/trtfit.pyz')} run PICTURE"
+        return f"trtexec --loadEngine={shlex.quote(f'{folder}/{ENGINE}')}" if self.proved else ""
+
+    @contextlib.contextmanager
+    def failing_alone(self) -> Iterator[None]:
+        try:
+            yield
+        except TrtfitError as error:
+            self.failure = error
+            self._tell(f"error: {error}")
+        finally:
+            self._display.status(self.name)
+
+    def connect(self, closing: contextlib.ExitStack) -> None:
+        self._connection = Connection(self._route, self.name, self._tell)
+        closing.callback(self._connection.close)
+        self._connection.greet()
+
+    def examine(self) -> None:
+        self._display.status(self.name, "examining it")
+        found = self._connection.ask("examine")
+        self.kind, self.twins = Kind(found["target"], found["board"]), found["twins"]
+        self._tell(f"{found['title']}.")
+
+    def stage(self, folder: str, request: Request) -> None:
+        self._display.status(self.name, "comparing its files")
+        opened = self._connection.ask("open", folder=folder, files=self.parcel.checksums, request=request._asdict())
+        self.folder = as_unicode(opened["folder"])
+        lacking = self._connection.ask("lacking")
+        sent = sum(self._send(checksum, self.parcel.contents[checksum], start) for checksum, start in lacking.items())
+        self._tell(f"Copied {len(lacking)} of {len(self.parcel.contents)} files, {sent / MB:.1f} MB.")
+        self.ahead = self._connection.ask("assemble")["ahead"]
+
+    def build(self, loan: Loan | None) -> None:
+        if loan:
+            self._tell(f"Taking the engine that {loan.lender} built, to prove it here.")
+            checksum = loan.result["record"]["sha256"]
+            self._send(checksum, loan.engine, self._connection.ask("received", checksum=checksum)["bytes"])
+        if self._connection.ask("start", lent=loan and loan.result)["resumed"]:
+            self._tell("Picking up the build that an earlier `deploy` started.")
+        result = self._follow()
+        if "error" in result:
+            pyz = shlex.quote(f"{self.folder}/.deploy/bundle/trtfit.pyz")
+            raise Refused(result["error"].replace("`trtfit doctor`", f"`{self._route.quoted_python} {pyz} doctor`"))
+        self.result = result
+
+    def lend(self, path: Path) -> Loan:
+        self._display.status(self.name, "fetching its engine for the boards like it")
+        with path.open("wb") as file:
+            while data := self._connection.exchange("get", engine=self.result["engine"], offset=file.tell())[1]:
+                file.write(data)
+        return Loan(self.name, self.result, path)
+
+    def install(self) -> None:
+        self.installed = self._connection.ask("install")["installed"]
+        if not self.installed:
+            self._tell(f"The engine is NOT PROVED, so {self.folder} stays as it is. To try it, give --to a new folder.")
+        else:
+            self._tell(f"The bundle is in {self.folder}" + f", with its engine as {ENGINE}" * self.proved + ".")
+
+    def _send(self, checksum: str, content: Path | bytes, start: int) -> int:
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+            size, reported, last = file.seek(0, io.SEEK_END), time.monotonic(), False
+            file.seek(start)
+            while not last:
+                data = file.read(CHUNK)
+                last = len(data) < CHUNK
+                self._connection.ask("put", data, checksum=checksum, last=last)
+                if isinstance(content, Path) and time.monotonic() - reported > _REPORT_SECONDS:
+                    reported = time.monotonic()
+                    self._display.status(self.name, f"copying {content.name}, {file.tell() // MB} of {size // MB} MB")
+        return size - start
+
+    def _follow(self) -> dict[str, Any]:
+        offset = 0
+        while True:
+            news = self._connection.ask("follow", offset=offset)
+            offset, lines = news["offset"], news["text"].splitlines()
+            for line in lines:
+                if not _STATUS.match(line):
+                    self._tell(line)
+            if lines and _STATUS.match(lines[-1]):  # the earlier ones are out of date
+                self._display.status(self.name, lines[-1])
+            if news["result"]:
+                return news["result"]
+            time.sleep(_POLL_SECONDS)
+
+    def _tell(self, text: str) -> None:
+        self._display.tell(self.name, text)
