@@ -35,6 +35,8 @@ FLAGS = {
     "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
     "run": "--backend --precision --threshold --json --draw --frames --classes",
     "bench": "--backend --precision --threshold --size --seconds --json",
+    "deploy": "--to --python --ssh-config --output --target --board --for --precision --images --trust",
+    "engines": "--remove-stale",
     "heads": "",
     "targets": "",
     "explain": "--json",

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -52,11 +53,12 @@ def main(args: argparse.Namespace) -> int:
     if args.to == "":
         raise BadInput("--to is empty. Name a folder on the board.")
     parcel_for: Callable[[Kind], Parcel]
+    named = Path(os.path.abspath(model))
     if (model / MANIFEST).exists():
-        name, request, parcel = model.resolve().name, _request(given), pack(model)
+        name, request, parcel = named.name, _request(given), pack(model)
         parcel_for = lambda _: parcel  # noqa: E731
     else:
-        name, request = re.sub(r"[^\w.-]", "_", model.resolve().stem.removesuffix(".tar")) + "-bundle", Request()
+        name, request = re.sub(r"[^\w.-]", "_", named.stem.removesuffix(".tar")) + "-bundle", Request()
         parcel_for = _converter(model, name, given)
     boards = deploy(args.boards, Route(args.ssh_config, args.python), parcel_for, args.to or f"~/{name}", request)
     _print_outcome(boards)
@@ -68,7 +70,8 @@ def main(args: argparse.Namespace) -> int:
 def _request(given: dict[str, Any]) -> Request:
     """A bundle has been converted already, so it takes only the flags that `build` has too."""
     precision, nms, batch = (given.pop(name, None) for name in ("precision", "nms", "batch"))
-    others = as_flags({name: value for name, value in given.items() if name != "trust" or value})
+    convert.add_arguments(parser := argparse.ArgumentParser())
+    others = as_flags({name: value for name, value in given.items() if value != parser.get_default(name)})
     if others or (batch and batch[0] != batch[2]):
         flag = others[0] if others else "--batch MIN:OPT:MAX"
         raise BadInput(f"{flag} is for converting, and this is a bundle. Give the model, or leave that out.")

@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..board.building.request import Request
-from ..board.remote.wire import CHUNK
-from ..core.bundle import ENGINE
+from ..board.remote.wire import CHUNK, as_failure
 from ..core.errors import Refused, TrtfitError
 from ..core.files import MB, as_unicode
 from .display import Display
 from .parcel import Parcel
 from .ssh import Connection, Route
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 _REPORT_SECONDS = 2
 _STATUS = re.compile(r"\[[0-9]+:[0-9]{2}\] ")
 
@@ -64,15 +63,15 @@ class Machine:
             return f"cd {shlex.quote(folder)}"
         if manifest.selection:
             return f"{self._route.quoted_python} {shlex.quote(folder + '/trtfit.pyz')} run PICTURE"
-        return f"trtexec --loadEngine={shlex.quote(f'{folder}/{ENGINE}')}" if self.proved else ""
+        return f"# no detector: trtfit.load({folder!r}) gives its raw outputs"
 
     @contextlib.contextmanager
     def failing_alone(self) -> Iterator[None]:
         try:
             yield
-        except TrtfitError as error:
-            self.failure = error
-            self._tell(f"error: {error}")
+        except (TrtfitError, OSError) as error:
+            self.failure = Refused(as_failure(error)["error"])
+            self._tell(f"error: {self.failure}")
         finally:
             self._display.status(self.name)
 
@@ -121,7 +120,7 @@ class Machine:
         if not self.installed:
             self._tell(f"The engine is NOT PROVED, so {self.folder} stays as it is. To try it, give --to a new folder.")
         else:
-            self._tell(f"The bundle is in {self.folder}" + f", with its engine as {ENGINE}" * self.proved + ".")
+            self._tell(f"The bundle is in {self.folder}.")
 
     def _send(self, checksum: str, content: Path | bytes, start: int) -> int:
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:

@@ -38,7 +38,7 @@ def publish(bundle: Bundle, engine: BuiltEngine, record: Dict[str, Any], host: H
         with replacing(folder / ENGINE_DESCRIPTION) as file:
             file.write((json.dumps(description, indent=1) + "\n").encode())
         link(engine.path, folder / ENGINE)
-    return "For other programs, it is {}, described in {}.".format(folder / ENGINE, ENGINE_DESCRIPTION)
+    return "For other programs, it is the bundle's {}, which {} describes.".format(ENGINE, ENGINE_DESCRIPTION)
 
 
 def withdraw(folder: Path) -> Optional[str]:
