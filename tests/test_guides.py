@@ -1,14 +1,17 @@
-"""Follows each guide's commands on a real model of its kind, as far as they go without a GPU."""
+"""Follows each guide's commands on a real model of its kind, with a stand-in for the board's TensorRT and GPU."""
 
+import contextlib
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.fleet import Fleet
 
 ROOT = Path(__file__).parents[1]
 # What each guide's reader has, by its name in the guide, under the real models' folder.
@@ -27,19 +30,28 @@ FILES = {
     },
 }
 
+TENSORRT = {
+    "yolov3-tensorflow-xavier": "7.1.3",
+    "ssd-mobilenet-v3-xavier": "8.0.1",
+    "ssd-ros-xavier-nx": "7.1.3",
+    "ssd-resnet50-desktop": "8.0.1",
+    "best-pt-orin-nano": "10.3.0",
+    "yolov4-nano": "8.2.1",
+}
+
 
 def blocks(text, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
 
 
-def can_run(command):
-    if " build" in command:  # TensorRT-RTX builds without a GPU; it has no plugins, so `build` has to fall back
-        return importlib.util.find_spec("tensorrt_rtx") is not None
-    return command.startswith(("trtfit ", "python3 "))
+@pytest.fixture
+def fleet(tmp_path):
+    with contextlib.closing(Fleet(tmp_path)) as made:
+        yield made
 
 
 @pytest.mark.parametrize("guide", sorted(path.stem for path in (ROOT / "docs" / "guides").glob("*.md")))
-def test_guide(guide, shared, tmp_path):
+def test_guide(guide, shared, fleet):
     text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text("utf-8")
     ultralytics = os.environ.get("TRTFIT_TEST_ULTRALYTICS", "")
     if "best.pt" in FILES[guide] and not ultralytics:
@@ -48,23 +60,25 @@ def test_guide(guide, shared, tmp_path):
         "tf2onnx"
     ):
         pytest.skip("needs the tensorflow extra")
-    for name, source in FILES[guide].items():
-        (tmp_path / name).symlink_to(shared / "models" / source)
-    (tmp_path / "pictures").mkdir()
-    for copy in ("street.jpg", "pictures/street.jpg"):
-        shutil.copy(shared / "photos" / "dog.jpg", tmp_path / copy)
-    (tmp_path / "label_map.pbtxt").write_text("".join(f"item {{ id: {n} name: 'thing {n}' }}\n" for n in range(1, 5)))
+    name = re.search(r"trtfit deploy \S+ me@(\w+)", text)[1]
+    board = fleet.board(name, computes=True, python=sys.executable, version=TENSORRT[guide], plugins=())
+    for file, source in FILES[guide].items():
+        (fleet.pc / file).symlink_to(shared / "models" / source)
+    for folder in (fleet.pc, board.home):
+        (folder / "pictures").mkdir()
+        for copy in ("street.jpg", "pictures/street.jpg"):
+            shutil.copy(shared / "photos" / "dog.jpg", folder / copy)
+    (fleet.pc / "label_map.pbtxt").write_text("".join(f"item {{ id: {n} name: 'thing {n}' }}\n" for n in range(1, 5)))
 
+    environment = dict(fleet.environment, TRTFIT_ULTRALYTICS_PYTHON=ultralytics)
     lines = "".join(blocks(text, "sh")).replace("\\\n", "").splitlines()
-    # TensorRT-RTX has no FP16 flag, which these bundles count on.
-    commands = [["sh", "-c", line.replace(" build", " build --precision fp32")] for line in lines if can_run(line)]
-    commands += [[sys.executable, "-c", code] for code in blocks(text, "python")]
-    environment = dict(os.environ, PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-    environment["TRTFIT_ULTRALYTICS_PYTHON"] = ultralytics
-    for command in commands:
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert result.returncode == 0 and "Traceback" not in result.stderr, (command, result.stderr)
-    assert (tmp_path / "bundle" / "manifest.json").is_file()
+    for line in lines + [f"python3 -c {shlex.quote(code)}" for code in blocks(text, "python")]:
+        if line.startswith("python3 "):
+            fleet.ssh(name, line)
+        elif line.startswith("trtfit "):
+            result = subprocess.run(["sh", "-c", line], cwd=fleet.pc, env=environment, capture_output=True, text=True)
+            assert result.returncode == 0 and "Traceback" not in result.stderr, (line, result.stderr)
+    assert (board.home / "bundle" / "model.engine").is_file()
 
 
 def test_links_between_pages_lead_somewhere():

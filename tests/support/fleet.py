@@ -39,11 +39,11 @@ _COMPUTING = "import sys\nfrom support.computing_tensorrt import install\ninstal
 class Board(Rig):
     """With the scripted TensorRT, or with the one that computes."""
 
-    def __init__(self, folder, computes=False, **script):
+    def __init__(self, folder, computes=False, python=BOARD_PYTHON, **script):
         super().__init__(folder)
         self.home = folder / "home"
         self.script(**script)
-        _write_program(self.stage / "python3", f'#!/bin/sh\nexec {shlex.quote(BOARD_PYTHON)} "$@"\n')
+        _write_program(self.stage / "python3", f'#!/bin/sh\nexec {shlex.quote(python)} "$@"\n')
         if computes:
             (self.stage / "tensorrt.py").write_text(_COMPUTING.format(str(self.stage), sys.executable))
             (self.stage / "sitecustomize.py").write_text("import support.computing_cuda\n")
