@@ -14,8 +14,8 @@ import trtfit
 
 
 def without(variable, *folders):
-    paths = os.environ.get(variable, "").split(os.pathsep)
-    return os.pathsep.join(path for path in paths if path and not path.startswith(tuple(map(str, folders))))
+    paths = [os.path.abspath(path) for path in os.environ.get(variable, "").split(os.pathsep) if path]
+    return os.pathsep.join(path for path in paths if not path.startswith(tuple(map(str, folders))))
 
 
 def test_one_build_serves_two_boards_and_a_second_deploy_has_nothing_to_do(gpu_work, tmp_path):
@@ -32,7 +32,9 @@ def test_one_build_serves_two_boards_and_a_second_deploy_has_nothing_to_do(gpu_w
         fleet.environment["PYTHONPATH"] = os.pathsep.join([str(source), without("PYTHONPATH", packages)])
 
         def deploy():
-            process = fleet.start(MODEL, *homes, "--python", sys.executable, "--to", 'it\'s a "bundle"')
+            process = fleet.start(
+                MODEL, *homes, "--nms", "none", "--python", sys.executable, "--to", 'it\'s a "bundle"'
+            )
             result = fleet.finish(process, 480)
             print(result.stderr, result.stdout, sep="\n")
             assert result.returncode == 0
