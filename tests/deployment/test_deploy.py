@@ -47,7 +47,11 @@ def test_twins_share_a_build_and_each_proves_it_whatever_befalls_the_others(flee
     )
     assert result.returncode == 1 and "bare: error: python3 did not start there" in result.stderr
     assert "failed" in row_of(result, "broken") and "failed" in row_of(result, "bare")
-    assert [len(board.builds()) for board in (builder, twin, other)] == [1, 0, 1]
+    assert [len(board.builds()) for board in (builder, twin, other)] == [
+        1,
+        0,
+        1,
+    ] and "other: Taking" not in result.stderr
     for name, board in (("builder", builder), ("twin", twin), ("other", other)):
         assert row_of(result, name)[2:4] == ["FP16", "proved"] and len(proofs(board)) == 1
         assert (board.home / "my bundle" / "model.engine").read_text().startswith("engine of none.onnx")
@@ -109,6 +113,16 @@ def test_a_file_that_arrives_damaged_is_not_kept(pc, tmp_path):
     with pytest.raises(Refused, match="damaged"):
         staging.put(b"?", files["model.onnx"], last=True)
     assert staging.lacking()[files["model.onnx"]] == 0
+
+
+def test_a_full_disk_is_named_and_is_not_left_full(pc, tmp_path):
+    files = pack(pc.bundle).checksums
+    staging = Staging(None, str(tmp_path / "there"), files, {})
+    partial = tmp_path / "there/.deploy/files" / (files["model.onnx"] + ".part")
+    partial.symlink_to("/dev/full")
+    with pytest.raises(Refused, match="there: No space left on device. Make room"):
+        staging.put(b"model.onnx", files["model.onnx"], last=False)
+    assert not partial.is_symlink()
 
 
 def test_a_later_deploy_of_another_bundle_takes_over_and_a_failure_unseen_is_told(fleet, pc):

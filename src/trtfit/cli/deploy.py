@@ -36,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     convert.add_arguments(parser)
     for action in parser._actions:  # argparse has no public way to change an argument
         action.help = _HELP.get(action.dest, action.help)
-        action.required = action.required and action.dest != "output"
+        if action.dest == "output":
+            action.required, action.metavar = False, "DIR"
     parser.add_argument("boards", metavar="USER@BOARD", nargs="+", help="as for ssh")
     add = parser.add_argument_group("reaching the boards").add_argument
     add("--to", metavar="DIR", help="the bundle's folder there (default: MODEL-bundle, in the home folder)")

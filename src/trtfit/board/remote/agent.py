@@ -47,7 +47,7 @@ def _with_cures(error: Refused) -> str:
 
     lines = ["  {0.topic}: {0.fact}\n    cure: {0.cure}".format(finding) for finding in examine() if finding.cure]
     advice = "If another Python than {} has TensorRT, name it with --python.".format(sys.executable)
-    return "\n".join([str(error).replace("`trtfit doctor`", "`doctor`"), *lines, advice])
+    return "\n".join([str(error).replace("`trtfit doctor`", "`doctor` (below)"), *lines, advice])
 
 
 def serve() -> None:

@@ -37,7 +37,7 @@ def install(bundle: Path, folder: Path, files: Dict[str, str]) -> None:
     names = sorted(path.as_posix() for path in found if not path.name.startswith("."))
     engines = [name for name in names if name.startswith(ENGINES + "/")]
     last = [name for name in (MANIFEST, ENGINE_DESCRIPTION, ENGINE) if name in names]
-    outdated = [path for path in _written(folder) if path.relative_to(folder).as_posix() not in names]
+    outdated = _outdated(folder, names)
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
     for name in engines:  # they disturb nothing, and are the most likely not to fit
@@ -58,13 +58,14 @@ def _manifest(folder: Path) -> Optional[Manifest]:
         return None
 
 
-def _written(folder: Path) -> List[Path]:
-    """The working bundle's unchanged files, and the engine that `build` made there for another program."""
+def _outdated(folder: Path, coming: List[str]) -> List[Path]:
+    """What `convert` and `build` wrote for the working bundle, and the new one has no successor for."""
     old = _manifest(folder)
     if old is None:
         return []
-    paths = [folder / name for name in old.hashes if (folder / name).is_file()]
-    paths = [path for path in paths if sha256(path) == old.hashes[path.relative_to(folder).as_posix()]]
+    left = [name for name in old.hashes if name not in coming and (folder / name).is_file()]
+    paths = [folder / name for name in left if sha256(folder / name) == old.hashes[name]]
     places = {variant.engine.replace("{tensorrt}", "*") for variant in old.variants if variant.engine}
     found = [path for place in [*places, MODEL + ".sha256sum"] for path in folder.glob(place)]
+    found = [path for path in found if path.relative_to(folder).as_posix() not in coming]
     return paths + [path for path in found if folder.resolve() in path.resolve().parents]

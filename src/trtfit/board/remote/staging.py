@@ -9,9 +9,11 @@ Each step can be taken again, so a later connection goes on from wherever an ear
 """
 
 import contextlib
+import errno
 import os
 import shutil
 import uuid
+from pathlib import Path
 from typing import Any, Dict, Iterator, Optional
 
 from ...core.bundle import ENGINES, MANIFEST, open_bundle, sha256
@@ -45,8 +47,8 @@ class Staging:
         if self.folder.is_file() or (held and not held & {MANIFEST, _NAME}):
             raise Refused("{} is in use, and is no bundle. Give --to a new folder.".format(self.folder))
         installing.refuse_loss(self.folder, files)
-        self._store.mkdir(parents=True, exist_ok=True)
-        with store.locked(self._root / "owner"):
+        with self._writing(), store.locked(self._root / "owner"):
+            self._store.mkdir(exist_ok=True)
             store.write_json(self._root / "owner", {"token": self._token})
 
     @contextlib.contextmanager
@@ -75,7 +77,7 @@ class Staging:
 
     def put(self, data: bytes, checksum: str, last: bool) -> None:
         partial = self._store / (checksum + ".part")
-        with partial.open("ab") as file:
+        with self._writing(partial), partial.open("ab") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -130,6 +132,16 @@ class Staging:
         installing.install(self._bundle, self.folder, self._files)
         shutil.rmtree(str(self._root), ignore_errors=True)  # NFS keeps the lock's file for as long as it is open
         return {"installed": True}
+
+    @contextlib.contextmanager
+    def _writing(self, partial: Optional[Path] = None) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if partial:
+                remove(partial)  # a board with a full disk may not start again
+            cure = "Make room, or give --to another folder." if error.errno == errno.ENOSPC else "Give --to another."
+            raise Refused("cannot write to the folder {}: {}. {}".format(self.folder, error.strerror, cure)) from None
 
     def _plan_key(self) -> str:
         """The same model, converted again from another folder, must not end an hour's build."""
