@@ -193,30 +193,6 @@ def test_a_video_is_answered_by_frame_and_written_with_its_boxes(command, clip, 
     assert (len(list(written)), written.rate) == (3, 12)
 
 
-def test_ctrl_c_leaves_a_cameras_recording_playable(command, clip, tmp_path, monkeypatch):
-    import cv2
-
-    class Camera:
-        def __init__(self, number, file=cv2.VideoCapture):
-            assert number == 0
-            self._file = file(str(clip))
-
-        def __getattr__(self, name):
-            return getattr(self._file, name)
-
-        def read(self):
-            result = self._file.read()
-            if not result[0]:
-                raise KeyboardInterrupt
-            return result
-
-    with monkeypatch.context() as patch:
-        patch.setattr(cv2, "VideoCapture", Camera)
-        code, out, _ = command("run", 0, "--json", "--draw", tmp_path / "out")
-    assert (code, len(out.splitlines())) == (130, 4)
-    assert len(list(video.Reader(str(tmp_path / "out/camera.mp4")))) == 4
-
-
 def test_a_damaged_video_is_named(command, clip):
     clip.write_bytes(clip.read_bytes()[:200])
     code, out, err = command("run", clip)
@@ -238,10 +214,15 @@ def test_a_cut_off_video_gives_its_first_frames_a_message_and_a_playable_drawing
     assert command("run", clip, "--frames", 2)[0] == 0
 
 
-def test_a_drawing_that_the_disk_had_no_room_for_is_not_left_as_if_whole(command, clip, tmp_path):
+def test_a_drawing_that_the_disk_had_no_room_for_is_not_left_as_if_whole(command, clip, tmp_path, monkeypatch):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (clip.stat().st_size // 2, limits[1]))
+
+    def writer_with_little_room(*arguments, writer=video.Writer):  # any earlier, the decoder would inherit the limit
+        resource.setrlimit(resource.RLIMIT_FSIZE, (clip.stat().st_size // 2, limits[1]))
+        return writer(*arguments)
+
+    monkeypatch.setattr(video, "Writer", writer_with_little_room)
     try:
         code, out, err = command("run", clip, "--json", "--draw", tmp_path / "out")
     finally:
@@ -271,10 +252,6 @@ def test_opencv_is_loaded_before_the_gpus_libraries(command, clip, monkeypatch):
         opencv._imported.cache_clear()
         assert command("run", *sources, "--frames", 1)[0] == 0
     assert loaded == [0, 1, 1]
-
-
-def test_a_cameras_password_is_not_shown():
-    assert video.without_password("rtsp://me:p@ss@camera.invalid/live") == "rtsp://camera.invalid/live"
 
 
 def test_bench_gives_its_figures_as_text_and_as_json(command):

@@ -40,6 +40,10 @@ def load_early() -> None:
     _imported()
 
 
+def has_gstreamer() -> bool:
+    return bool(re.search(r"GStreamer:\s+(base:\s+)?YES", module().getBuildInformation()))
+
+
 @contextlib.contextmanager
 def file_name(path: str) -> Iterator[str]:
     """A name to open `path` by. OpenCV encodes names as UTF-8, and crashes on one that cannot be.

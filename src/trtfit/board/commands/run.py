@@ -6,14 +6,15 @@ import contextlib
 import itertools
 import json
 import os
+import re
 from pathlib import Path
-from typing import Any, Deque, Dict, FrozenSet, Iterable, Iterator, List, Sequence, Tuple
+from typing import Any, Deque, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from ...core import draw, opencv
 from ...core.bundle.manifest import Manifest
-from ...core.console import note, say
+from ...core.console import say
 from ...core.errors import BadInput
 from ...core.files import as_unicode
 from ...core.pictures import has_pillow, note_skipped, pictures_in, read_picture
@@ -21,9 +22,14 @@ from ...core.results import as_json, bits_of
 from ...core.spec import Detection
 from .. import api
 from ..runtime import video, wishes
+from ..runtime.cameras import addresses
+from ..runtime.cameras.loop import Loop
+from ..runtime.cameras.source import USUAL_PATIENCE, Frame, Source
 from ..runtime.loaded import LoadedDetector
 from . import arguments
 from .signals import ending_tidily
+from .status_line import StatusLine
+from .windows import Closed, Windows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sources",
         metavar="PICTURE",
         nargs="+",
-        help="a picture, a folder of them, a video file, or a camera (0, /dev/video0, rtsp://..., GStreamer pipeline)",
+        help="pictures, folders, videos or cameras (0, csi://0, rtsp://..., http://..., a GStreamer pipeline)",
     )
     arguments.add_loading(parser)
     parser.add_argument("--classes", metavar="A,B", help="report only these, by label or class id")
@@ -43,65 +49,124 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frames", metavar="N", type=arguments.positive, help="stop each video or camera after N frames"
     )
+    parser.add_argument("--show", action="store_true", help="show the detections in a window; Q ends the run")
+    parser.add_argument(
+        "--reconnect",
+        metavar="SECONDS",
+        type=_seconds,
+        help="how long to try to open a lost camera again, or inf; default: {:.0f}".format(USUAL_PATIENCE),
+    )
 
 
 @ending_tidily()
 def main(args: argparse.Namespace) -> int:
+    if addresses.is_camera(args.bundle):  # any other message would quote its password
+        raise BadInput("name the bundle first, and then the cameras.")
     manifest = api.open_detector_bundle(args.bundle).manifest
     args.classes = None if args.classes is None else _classes(manifest, args.classes)
     sources = [found for source in args.sources for found in _expand(source)]  # before a build that may take minutes
+    pictures = [source for source in sources if not _is_moving(source)]
+    moving = _named_apart([addresses.resolve(source) for source in sources if _is_moving(source)])
+    windows = Windows() if args.show else None
     if args.draw:
         if args.draw.exists() and not args.draw.is_dir():
             raise BadInput("--draw takes a folder, and {} is a file.".format(args.draw))
         args.draw.mkdir(parents=True, exist_ok=True)
-    if all(map(_is_moving, sources)):
-        opencv.module()
-    elif any(map(_is_moving, sources)) or not has_pillow():
+    if not has_pillow():
         opencv.load_early()
     with api.load(args.bundle, backend=args.backend, precision=args.precision, threshold=args.threshold) as detector:
-        run = _Run(detector, args, sources)
-        for moving, group in itertools.groupby(sources, _is_moving):
-            if moving:
-                for source in group:
-                    run.video(source)
-            else:
-                run.pictures(group)
+        run = _Run(detector, args, sources, windows)
+        with contextlib.suppress(Closed):
+            if pictures:
+                run.pictures(pictures)
+            run.videos(moving)
     return BadInput.exit_code if run.unreadable else 0
 
 
 class _Run:
     """One unreadable source is reported, and does not cost the others their answers."""
 
-    def __init__(self, detector: LoadedDetector, args: argparse.Namespace, sources: Sequence[str]) -> None:
-        self._detector, self._args = detector, args
+    def __init__(
+        self, detector: LoadedDetector, args: argparse.Namespace, sources: Sequence[str], windows: Optional[Windows]
+    ) -> None:
+        self._detector, self._args, self._windows = detector, args, windows
         self._taken = {os.path.realpath(source) for source in sources}
+        self._status = StatusLine()
+        self._recordings: Dict[Source, Path] = {}
+        self._writers: Dict[Source, video.Writer] = {}
         self.unreadable = 0
 
     def pictures(self, sources: Iterable[str]) -> None:
         for source, picture, detections in self._detect(self._read(sources)):
-            self._print({"image": source}, detections)
+            self._print(source, {"image": as_unicode(source)}, detections)
+            drawn = draw.draw(picture, detections) if self._args.draw or self._windows else picture
             if self._args.draw:
                 path = Path(source)
                 suffix = path.suffix if path.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
-                draw.save(draw.draw(picture, detections), self._output(path.stem, suffix))
+                draw.save(drawn, self._output(path.stem, suffix))
+            if self._windows:
+                self._windows.show(source, drawn)
+                self._windows.wait_for_key()
+                self._windows.remove(source)
 
-    def video(self, source: str) -> None:
-        live = video.is_camera(source)
-        with self._reporting(), contextlib.ExitStack() as parts:  # Ctrl-C is how a recording ends
-            reader = parts.enter_context(contextlib.closing(video.Reader(source)))
-            writer = None
-            if self._args.draw:
-                output = self._output("camera" if live else Path(source).stem, ".mp4")
-                writer = parts.enter_context(contextlib.closing(video.Writer(output, reader.rate)))
-            frames = enumerate(itertools.islice(reader, self._args.frames))
-            # A camera's frame is answered at once: overlapping would hold its answer back until the next one.
-            at_once = ((n, frame, self._detector(frame, classes=self._args.classes)) for n, frame in frames)
-            answers = at_once if live else self._detect(frames)
-            with self._reporting():  # on its own, as the drawing may fail too
-                for number, frame, detections in answers:
-                    self._print({"image": video.without_password(source), "frame": number}, detections)
-                    if writer:
-                        writer.write(draw.draw(frame, detections))
+    def videos(self, moving: Sequence[Tuple[str, addresses.Address]]) -> None:
+        args = self._args
+        sources = [Source(name, address, self._status.note, args.frames, args.reconnect) for name, address in moving]
+        for source in sources if args.draw else ():
+            stem = Path(source.address.name).stem if source.address.is_file else "camera"
+            self._recordings[source] = self._output(stem, ".mp4")
+
+        def tick() -> None:
+            self._status.update(sources)
+            if self._windows:
+                self._windows.refresh()
+
+        loop = Loop(sources, tick, self._ended, keep_pixels=bool(args.draw or args.show))
+        with contextlib.ExitStack() as at_the_end:  # Ctrl-C is how a recording ends
+            at_the_end.callback(loop.close)
+            at_the_end.callback(self._status.finish, sources)
+            for source in sources:
+                at_the_end.callback(self._stop_recording, source)
+            for frame, detections in loop.answers(self._detector, args.classes):
+                self._answer(frame, detections)
+
+    def _answer(self, frame: Frame, detections: List[Detection]) -> None:
+        source = frame.source
+        origin = {
+            "image": as_unicode(source.address.name),
+            "frame": frame.number,
+            "source": source.name,
+            "time": round(frame.ticket.time, 3),
+            "dropped": frame.dropped,
+        }
+        self._status.count(frame)
+        self._print("{}, frame {}".format(source.name, frame.number), origin, detections)
+        if source in self._recordings or self._windows:
+            drawn = draw.draw(_rgb(frame.pixels), detections)
+            if source in self._recordings:
+                self._record(frame, drawn)
+            if self._windows:
+                self._windows.show(source.name, drawn)
+
+    def _record(self, frame: Frame, drawn: np.ndarray) -> None:
+        with self._reporting():
+            path = self._recordings.pop(frame.source)  # it stays out if it cannot be written
+            if frame.source not in self._writers:
+                self._writers[frame.source] = video.Writer(path, frame.ticket.rate)
+            self._writers[frame.source].write(drawn)
+            self._recordings[frame.source] = path
+
+    def _stop_recording(self, source: Source) -> None:
+        if source in self._writers:
+            with self._reporting():
+                self._writers.pop(source).close()
+
+    def _ended(self, source: Source) -> None:
+        if source.failure:
+            self._report(source.failure)
+        self._stop_recording(source)
+        if self._windows:
+            self._windows.remove(source.name)
 
     def _read(self, sources: Iterable[str]) -> Iterator[Tuple[str, np.ndarray]]:
         for source in sources:
@@ -125,8 +190,11 @@ class _Run:
         try:
             yield
         except BadInput as error:
-            note("error: {}".format(error))
-            self.unreadable += 1
+            self._report(str(error))
+
+    def _report(self, failure: str) -> None:
+        self.unreadable += 1
+        self._status.note("error: " + failure)
 
     def _output(self, stem: str, suffix: str) -> Path:
         """The source's own name in the --draw folder, numbered where that would overwrite a source or a drawing."""
@@ -137,12 +205,10 @@ class _Run:
         self._taken.add(os.path.realpath(str(path)))
         return path
 
-    def _print(self, origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
-        origin = dict(origin, image=as_unicode(origin["image"]))
+    def _print(self, where: str, origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
         if self._args.json:
             say(json.dumps(dict(origin, detections=list(map(as_json, detections)))))
             return
-        where = origin["image"] + (", frame {}".format(origin["frame"]) if "frame" in origin else "")
         lines = ["{}: {} detection{}".format(where, len(detections) or "no", "" if len(detections) == 1 else "s")]
         width = max((len(detection.label) for detection in detections), default=0)
         for one in detections:
@@ -168,14 +234,37 @@ def _classes(manifest: Manifest, text: str) -> FrozenSet[int]:
     return wishes.class_ids(manifest.classes, [text] if whole else text.strip(", ").split(","))
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"inf|[0-9]+(\.[0-9]*)?", text):
+        raise argparse.ArgumentTypeError("expected seconds, or inf, not {!r}".format(addresses.without_password(text)))
+    return float(text)
+
+
+def _rgb(bgr: np.ndarray) -> np.ndarray:
+    """NumPy would copy `bgr[..., ::-1]` byte by byte."""
+    cv2 = opencv.module()
+    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
+
+
+def _named_apart(moving: Sequence[addresses.Address]) -> List[Tuple[str, addresses.Address]]:
+    """Two cameras may differ only in what is hidden of their addresses."""
+    seen: Dict[str, int] = collections.Counter()
+    named = []
+    for address in moving:
+        seen[address.name] += 1
+        number = seen[address.name]
+        named.append((as_unicode(address.name) + (" #{}".format(number) if number > 1 else ""), address))
+    return named
+
+
 def _is_moving(source: str) -> bool:
-    return video.is_camera(source) or video.is_video(source)
+    return addresses.is_camera(source) or video.is_video(source)
 
 
 def _expand(source: str) -> List[str]:
     if os.path.isdir(source):
         note_skipped(Path(source))
         return [str(path) for path in pictures_in(Path(source))]
-    if not (os.path.isfile(source) or video.is_camera(source)):
-        raise BadInput("{}: no such picture, folder or video.".format(video.without_password(source)))
+    if not (os.path.isfile(source) or addresses.is_camera(source)):
+        raise BadInput("{}: no such picture, folder or video.".format(addresses.without_password(source)))
     return [source]

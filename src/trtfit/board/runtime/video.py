@@ -1,82 +1,86 @@
 """Reads video files and cameras, and writes videos, with OpenCV."""
 
+import itertools
 import os
-import re
 from pathlib import Path
-from typing import Any, Iterator, Optional
+from typing import Any, Iterator, Optional, Union
 
 import numpy as np
 
 from ...core import opencv
 from ...core.errors import BadInput
-from ...core.files import as_unicode, remove
+from ...core.files import remove
 from . import video_containers
 
 SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"),
     *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
 )
-_CAMERA = re.compile(r"\d{1,3}$|/dev/video\d+$|/dev/v4l/|rtsps?://|.+ ! .*appsink")
 _USUAL_RATE = 30.0
 _TRIES_PAST_THE_END = 300
-
-
-def is_camera(source: str) -> bool:
-    """A camera's number or device, an RTSP address, or a GStreamer pipeline that ends in `appsink`."""
-    return bool(_CAMERA.match(source)) and not (os.path.isfile(source) or os.path.isdir(source))
+_WRITERS = itertools.count()
 
 
 def is_video(source: str) -> bool:
     return source.lower().endswith(SUFFIXES) and os.path.isfile(source)
 
 
-def without_password(source: str) -> str:
-    return re.sub(r"(?<=://)[^/ ]*@", "", source)
+class Capture:
+    """Iterates over the frames of anything that OpenCV opens, as it gives them: mostly as BGR."""
 
-
-class Reader:
-    """Iterates over RGB frames. After the last good one of a damaged file, it raises `BadInput`."""
-
-    def __init__(self, source: str) -> None:
+    def __init__(self, target: Union[int, str], backend: str = "ANY") -> None:
         cv2 = opencv.module()
-        self._file = None if is_camera(source) else source
-        if self._file is None:
-            self._failure = "camera {} gives no picture. Check that it is connected, and that no other program uses it."
-            self._capture = cv2.VideoCapture(int(source) if source.isdigit() else as_unicode(source))
-        else:
-            self._failure = "{} cannot be read as a video. Copy it again, or convert it to MP4 (H.264)."
-            if video_containers.is_cut_off(source):
-                self._failure = "{} is cut off, and what is left cannot be read as a video. Copy it again."
-            with opencv.file_name(source) as name:
-                self._capture = cv2.VideoCapture(name)
-        self._failure = self._failure.format(without_password(source))
-        if not self._capture.isOpened():
-            raise BadInput(self._failure)
+        self._capture = cv2.VideoCapture(target, getattr(cv2, "CAP_" + backend))
         rate = self._capture.get(cv2.CAP_PROP_FPS)
         self.rate: float = rate if 0 < rate <= 1000 else _USUAL_RATE
-        self._stated_frames = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        self.stated_frames = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        self.buffer: Optional[np.ndarray] = None  # the next frame is decoded into this, if it fits
+        self.seconds = 0.0  # from the first frame to the latest
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        first = None
+        while True:
+            read, frame = self._capture.read(self.buffer)
+            if not read:
+                return
+            stamp = self._capture.get(opencv.module().CAP_PROP_POS_MSEC) / 1000
+            if first is None:
+                first = stamp
+            else:  # some formats have no stamps, and some versions lose those of the last frames
+                self.seconds = stamp - first if stamp - first > self.seconds else self.seconds + 1 / self.rate
+            yield frame
+
+    def close(self) -> None:
+        self._capture.release()
+
+
+class Reader(Capture):
+    """Of a video file. After the last good frame of a damaged one, it raises `BadInput`."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        with opencv.file_name(file) as name:
+            super().__init__(name)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         count = 0
-        read, frame = self._capture.read()
-        if not read:
-            raise BadInput(self._failure)
-        while read:
-            yield frame[..., 2::-1] if frame.ndim == 3 else np.dstack([frame] * 3)
+        for frame in super().__iter__():
+            yield frame
             count += 1
-            read, frame = self._capture.read()
-        damage = self._damage(self._file, count) if self._file else None
+        if not count:
+            failure = "{} cannot be read as a video. Copy it again, or convert it to MP4 (H.264)."
+            if video_containers.is_cut_off(self._file):
+                failure = "{} is cut off, and what is left cannot be read as a video. Copy it again."
+            raise BadInput(failure.format(self._file))
+        damage = self._damage(self._file, count)
         if damage:
             raise BadInput(
                 "{} is {} after {} frame{}. Copy it again.".format(self._file, damage, count, "s" * (count > 1))
             )
 
-    def close(self) -> None:
-        self._capture.release()
-
     def _damage(self, file: str, count: int) -> Optional[str]:
         if video_containers.is_cut_off(file) or (
-            count < self._stated_frames - 1 and video_containers.ends_in_zeros(file)
+            count < self.stated_frames - 1 and video_containers.ends_in_zeros(file)
         ):
             return "cut off"
         # OpenCV reports a frame that it cannot decode as it reports the end.
@@ -88,7 +92,7 @@ class Writer:
 
     def __init__(self, path: Path, rate: float) -> None:
         self._path, self._rate = path, rate
-        self._partial = path.absolute().with_name(".{}.partial.mp4".format(os.getpid()))
+        self._partial = path.absolute().with_name(".{}-{}.partial.mp4".format(os.getpid(), next(_WRITERS)))
         self._writer: Any = None
 
     def write(self, frame: np.ndarray) -> None:
