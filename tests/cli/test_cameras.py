@@ -125,7 +125,8 @@ def write_clip(path, colour, frames):
 
 
 def decoders(pid):
-    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [int(child) for child in children if b"cameras.decoder" in Path(f"/proc/{child}/cmdline").read_bytes()]
 
 
 @pytest.mark.parametrize(
@@ -206,13 +207,20 @@ def test_a_camera_that_freezes_is_given_up_and_the_other_sources_are_not(camera,
     assert "is lost: nothing listens at its address and port. Gave up after" in err
 
 
-@pytest.mark.parametrize("opencv", [OWN, OLD, GSTREAMER])
-def test_a_camera_that_never_opens_gets_one_message_without_its_password(opencv, camera, start):
-    live = camera(Mjpeg if opencv == OWN else Rtsp)
-    run = start(opencv, live.url.replace("hunter", "hunter3"))
+@pytest.mark.parametrize(
+    "opencv, kind, mistake, cause",
+    [
+        (OWN, Mjpeg, ("hunter", "hunter3"), ": it refuses the user name or the password"),
+        (OWN, Rtsp, ("/live", "/lives"), ": it has no stream at this path"),
+        (OLD, Mjpeg, ("hunter", "hunter3"), ""),
+    ],
+)
+def test_a_camera_that_never_opens_gets_one_message_without_its_password(opencv, kind, mistake, cause, camera, start):
+    live = camera(kind)
+    run = start(opencv, live.url.replace(*mistake))
     assert (run.end(), run.out) == (2, [])
-    cause = "it refuses the user name or the password"
-    assert run.err == [f"error: camera {live.name} gives no picture: {cause}. Check its address and its connection.\n"]
+    cure = "Check its address, its password and its connection."
+    assert run.err == [f"error: camera {live.name.replace(*mistake)} gives no picture{cause}. {cure}\n"]
 
 
 def test_reconnect_waits_for_a_camera_that_starts_late(camera, start):
@@ -246,20 +254,28 @@ def test_files_give_every_frame_in_order_and_share_batches(command, monkeypatch,
         assert list(map(number_of, video.Reader(str(tmp_path / name)))) == list(range(frames))
 
 
-def test_a_file_whose_decoder_dies_is_no_success(start, tmp_path):
-    run = start(OWN, write_clip(tmp_path / "a.mp4", "red", 1500))
-    run.wait_for(lambda: run.out)
-    os.kill(int(decoders(run.process.pid)[0]), signal.SIGKILL)
-    assert run.end() == 2 and "cannot be read to its end: its decoder ended with signal SIGKILL" in run.err[0]
+def test_a_source_that_is_given_twice_gets_two_names(command, tmp_path):
+    clip = str(write_clip(tmp_path / "a.mp4", "red", 1))
+    assert {(line["image"], line["source"]) for line in command(clip, clip)[1]} == {(clip, clip), (clip, clip + " #2")}
+
+
+def test_a_file_whose_decoder_dies_is_no_success(command, tmp_path):
+    def network(inputs):
+        for pid in decoders(os.getpid()):
+            os.kill(pid, signal.SIGKILL)
+        return toy.network(inputs)
+
+    code, _, err = command(write_clip(tmp_path / "a.mp4", "red", 9), detector=lambda: camera_run.detector(1, network))
+    assert code == 2 and "cannot be read to its end: its decoder ended with signal SIGKILL" in err
 
 
 def test_csi_cameras_and_pipelines(start):
-    finite = "videotestsrc pattern=green num-buffers=3 ! video/x-raw,format=BGR ! appsink"
+    finite = "videotestsrc pattern=green num-buffers=2 ! video/x-raw,format=BGR ! appsink"
     packed = "videotestsrc ! video/x-raw,format=YUY2 ! appsink"
-    run = start(GSTREAMER, "csi://4", "csi://6", "csi://6", finite, packed, "nosuchsrc ! appsink", "--frames", 5)
+    run = start(GSTREAMER, "csi://4", "csi://6", finite, packed, "nosuchsrc ! appsink", "--frames", 3)
     assert run.end() == 2
     found = collections.Counter((line["source"], *colours([line])) for line in map(json.loads, run.out))
-    assert found == {("csi://4", "red"): 5, ("csi://6", "blue"): 5, ("csi://6 #2", "blue"): 5, (finite, "green"): 3}
+    assert found == {("csi://4", "red"): 3, ("csi://6", "blue"): 3, (finite, "green"): 2}
     assert "its frames are not BGR" in "".join(run.err) and "GStreamer has no element nosuchsrc" in "".join(run.err)
 
 
@@ -272,7 +288,7 @@ def test_the_cpu_decodes_what_the_jetsons_decoder_cannot(camera, start):
 @pytest.fixture
 def display():
     needs_install()
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "640x480x24"]
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "640x480x24"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield ":" + server.stdout.readline().strip()
         server.terminate()

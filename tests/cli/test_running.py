@@ -17,6 +17,7 @@ from support.answers import assert_same
 
 import trtfit
 from trtfit.board import api
+from trtfit.board.commands.printing import print_json
 from trtfit.board.device import cuda
 from trtfit.board.runtime import video
 from trtfit.board.runtime.loaded import LoadedDetector
@@ -24,6 +25,7 @@ from trtfit.board.runtime.pipeline import HostPipeline
 from trtfit.cli import main
 from trtfit.core import opencv
 from trtfit.core.bundle.manifest import Batch
+from trtfit.core.results import as_json
 
 SAMPLE = Path(trtfit.__file__).parent / "sample"
 PICTURE = SAMPLE / "picture.png"
@@ -60,6 +62,12 @@ def test_run_prints_json_and_says_that_it_uses_the_cpu(command):
     assert (code, line["image"]) == (0, str(PICTURE)) and "ONNX Runtime" in err
     assert list(line["detections"][0]) == ["box", "score", "class_id", "label"]
     assert_finds_the_shapes(line["detections"])
+
+
+def test_the_fast_json_of_a_plain_box_has_the_usual_values(capsys):
+    one = trtfit.Detection((0.0, 1.23456, 1e4 / 3, 7.0005), 0.12345678, 3, 'a "%s" \\ \xe9')
+    print_json({"image": "{}"}, [one, one])
+    assert json.loads(capsys.readouterr().out) == {"image": "{}", "detections": [as_json(one)] * 2}
 
 
 def test_every_kind_of_picture_gives_the_same_answer(bundle):

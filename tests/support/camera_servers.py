@@ -124,7 +124,7 @@ class Rtsp(_Camera):
         settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False)
         settings.update(rtspAddress=f"127.0.0.1:{self.port}", rtspTransports=["tcp"], authInternalUsers=users)
         config = self._folder / f"{self.port}.yml"
-        config.write_text(json.dumps(dict(settings, paths={"live": None})))
+        config.write_text(json.dumps(dict(settings, paths={"all_others": None})))
         server = self._run([f"{INSTALLED}/bin/mediamtx", config], stdout=subprocess.PIPE, cwd=self._folder)
         _read_until(server, b"listener opened")
         encode = f"-f rawvideo -pix_fmt rgb24 -s {SIDE}x{SIDE} -r {RATE} -probesize 32 -i - -pix_fmt yuv420p"

@@ -4,7 +4,6 @@ import argparse
 import collections
 import contextlib
 import itertools
-import json
 import os
 import re
 from pathlib import Path
@@ -14,11 +13,9 @@ import numpy as np
 
 from ...core import draw, opencv
 from ...core.bundle.manifest import Manifest
-from ...core.console import say
 from ...core.errors import BadInput
 from ...core.files import as_unicode
 from ...core.pictures import has_pillow, note_skipped, pictures_in, read_picture
-from ...core.results import as_json, bits_of
 from ...core.spec import Detection
 from .. import api
 from ..runtime import video, wishes
@@ -27,6 +24,7 @@ from ..runtime.cameras.loop import Loop
 from ..runtime.cameras.source import USUAL_PATIENCE, Frame, Source
 from ..runtime.loaded import LoadedDetector
 from . import arguments
+from .printing import print_json, print_text
 from .signals import ending_tidily
 from .status_line import StatusLine
 from .windows import Closed, Windows
@@ -92,13 +90,13 @@ class _Run:
         self._detector, self._args, self._windows = detector, args, windows
         self._taken = {os.path.realpath(source) for source in sources}
         self._status = StatusLine()
-        self._recordings: Dict[Source, Path] = {}
+        self._print = print_json if args.json else print_text
         self._writers: Dict[Source, video.Writer] = {}
         self.unreadable = 0
 
     def pictures(self, sources: Iterable[str]) -> None:
         for source, picture, detections in self._detect(self._read(sources)):
-            self._print(source, {"image": as_unicode(source)}, detections)
+            self._print({"image": as_unicode(source)}, detections)
             drawn = draw.draw(picture, detections) if self._args.draw or self._windows else picture
             if self._args.draw:
                 path = Path(source)
@@ -114,7 +112,7 @@ class _Run:
         sources = [Source(name, address, self._status.note, args.frames, args.reconnect) for name, address in moving]
         for source in sources if args.draw else ():
             stem = Path(source.address.name).stem if source.address.is_file else "camera"
-            self._recordings[source] = self._output(stem, ".mp4")
+            self._writers[source] = video.Writer(self._output(stem, ".mp4"))
 
         def tick() -> None:
             self._status.update(sources)
@@ -140,21 +138,22 @@ class _Run:
             "dropped": frame.dropped,
         }
         self._status.count(frame)
-        self._print("{}, frame {}".format(source.name, frame.number), origin, detections)
-        if source in self._recordings or self._windows:
+        self._print(origin, detections)
+        if source in self._writers or self._windows:
             drawn = draw.draw(_rgb(frame.pixels), detections)
-            if source in self._recordings:
+            if source in self._writers:
                 self._record(frame, drawn)
             if self._windows:
                 self._windows.show(source.name, drawn)
 
     def _record(self, frame: Frame, drawn: np.ndarray) -> None:
-        with self._reporting():
-            path = self._recordings.pop(frame.source)  # it stays out if it cannot be written
-            if frame.source not in self._writers:
-                self._writers[frame.source] = video.Writer(path, frame.ticket.rate)
-            self._writers[frame.source].write(drawn)
-            self._recordings[frame.source] = path
+        writer = self._writers[frame.source]
+        writer.rate = frame.ticket.rate
+        try:
+            writer.write(drawn)
+        except BadInput as error:
+            del self._writers[frame.source]
+            self._report(str(error))
 
     def _stop_recording(self, source: Source) -> None:
         if source in self._writers:
@@ -204,27 +203,6 @@ class _Run:
         )
         self._taken.add(os.path.realpath(str(path)))
         return path
-
-    def _print(self, where: str, origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
-        if self._args.json:
-            say(json.dumps(dict(origin, detections=list(map(as_json, detections)))))
-            return
-        lines = ["{}: {} detection{}".format(where, len(detections) or "no", "" if len(detections) == 1 else "s")]
-        width = max((len(detection.label) for detection in detections), default=0)
-        for one in detections:
-            line = "  {}  {:.3f}  [{:.0f}, {:.0f}, {:.0f}, {:.0f}]".format(one.label.ljust(width), one.score, *one.box)
-            lines.append(line + _about_extras(one))
-        say("\n".join(lines))
-
-
-def _about_extras(detection: Detection) -> str:
-    if detection.keypoints is not None:
-        return "  {} keypoints".format(len(detection.keypoints))
-    if detection.rotated_box is not None:
-        width, height, angle = detection.rotated_box[2:]
-        return "  {:.0f}x{:.0f} at {:.0f} degrees".format(width, height, np.degrees(angle))
-    mask = bits_of(detection)
-    return "  mask of {} pixels".format(np.count_nonzero(mask.inside())) if mask else ""
 
 
 def _classes(manifest: Manifest, text: str) -> FrozenSet[int]:

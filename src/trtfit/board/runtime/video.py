@@ -90,8 +90,9 @@ class Reader(Capture):
 class Writer:
     """Writes RGB frames to an MP4 file, which appears under its name only once it is closed and playable."""
 
-    def __init__(self, path: Path, rate: float) -> None:
-        self._path, self._rate = path, rate
+    def __init__(self, path: Path, rate: float = _USUAL_RATE) -> None:
+        """The rate may be changed until the first frame."""
+        self._path, self.rate = path, rate
         self._partial = path.absolute().with_name(".{}-{}.partial.mp4".format(os.getpid(), next(_WRITERS)))
         self._writer: Any = None
 
@@ -100,7 +101,7 @@ class Writer:
         if self._writer is None:
             self._size = frame.shape[1], frame.shape[0]
             with opencv.file_name(str(self._partial)) as name:
-                writer = cv2.VideoWriter(name, cv2.VideoWriter_fourcc(*"mp4v"), self._rate, self._size)
+                writer = cv2.VideoWriter(name, cv2.VideoWriter_fourcc(*"mp4v"), self.rate, self._size)
             if not writer.isOpened():
                 remove(self._partial)
                 raise self._failure()

@@ -18,7 +18,9 @@ _PIPELINE = re.compile(r"(?s).+!.*appsink")
 _PIPELINE_THAT_ENDS = re.compile(r"filesrc\b|file://|num.buffers=")
 # Up to the last @, since a password may hold any character.
 _LOGIN = re.compile(r"(?s)(?<=://).*@|^(?!.*://)[^/]*:.*@")
-_SECRET = re.compile(r"""(?i)((?:pas\w*|pwd?|token|key|secret|auth\w*)\s*=\s*)("(\\.|[^"])*"|'[^']*'|[^&\s]*)""")
+_SECRET = re.compile(
+    r"""(?i)((?:pas\w*|pwd?|token|key|secret|auth\w*)\s*=\s*)("(\\.|[^"])*"|'[^']*'|(&(?!\w+=)|[^&\s])*)"""
+)
 
 # OpenCV 4.1 takes no BGRx, and `nvvidconv` gives no BGR.
 _TO_OPENCV = "nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR ! appsink sync=false"

@@ -34,13 +34,14 @@ def main(text: str) -> None:
     job, log = Job(*json.loads(text)), os.dup(2)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process, and the parent ends this one
-    os.environ.update(OPENCV_LOG_LEVEL="WARNING", OPENCV_FFMPEG_LOGLEVEL="24")  # the log shows why a camera fails
+    # So that the log shows why a camera does not open.
+    os.environ.update(OPENCV_LOG_LEVEL="WARNING", OPENCV_FFMPEG_LOGLEVEL="24", GST_DEBUG="1")
     if job.live:
         os.environ.setdefault("OPENCV_FFMPEG_THREADS", str(min(machine.cores(), _MOST_THREADS)))
         # Otherwise FFmpeg studies a stream for seconds before it gives the first frame.
         os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp|fpsprobesize;0")
     opencv.module()
-    signal.alarm(job.live * job.seconds_to_open)
+    signal.alarm(0 if job.backend == "FILE" else job.seconds_to_open)
     try:
         capture = video.Reader(str(job.target)) if job.backend == "FILE" else video.Capture(job.target, job.backend)
         with contextlib.closing(capture):
@@ -58,10 +59,18 @@ def _send_frames(capture: video.Capture, job: Job) -> None:
         when, arrival = time.time() if job.live else capture.seconds, time.monotonic()
         signal.alarm(job.live * job.seconds_of_silence)
         if decoded == 1:
+            _check_rows(frame, job.backend)
             _stop_logging()
         capture.buffer = sender.send(_bgr(frame), decoded, capture.rate, when, arrival)
         if capture.buffer is None:
             return
+
+
+def _check_rows(frame: np.ndarray, backend: str) -> None:
+    """GStreamer pads each row to four bytes, and an older OpenCV takes the padding for pixels."""
+    version = tuple(map(int, opencv.module().__version__.split(".")[:2]))
+    if backend == "GSTREAMER" and frame[0].nbytes % 4 and version < (4, 6):
+        raise BadInput("this OpenCV would shear its frames. Have the pipeline give a width that is a multiple of 4")
 
 
 def _stop_logging() -> None:

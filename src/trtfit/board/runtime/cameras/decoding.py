@@ -17,8 +17,8 @@ SECONDS_TO_OPEN, SECONDS_OF_SILENCE = 20, 10
 _SECONDS_TO_LET_GO = 2  # a CSI camera whose reader is killed may need its daemon restarted
 # The log is never shown, as it may hold the password in any spelling.
 _CAUSES = (
-    (r"401 Unauthorized|403 Forbidden|reported: (Unauthorized|Forbidden)", "it refuses the user name or the password"),
-    (r"404 (Stream |File )?Not Found|reported: Not [Ff]ound", "it has no stream at this path"),
+    (r"(error|failed:) 40[13]|reported: (Unauthorized|Forbidden)", "it refuses the user name or the password"),
+    (r"(error|failed:) 404|reported: Not [Ff]ound", "it has no stream at this path"),
     (r"Connection refused", "nothing listens at its address and port"),
     (r"Failed to resolve hostname", "its host name is unknown"),
     (r"No route to host|Network is unreachable", "its host cannot be reached"),
@@ -60,7 +60,7 @@ class Decoding:
                 self._said = self._log.read().decode("utf-8", "replace")
 
     def verdict(self) -> Optional[str]:
-        """After `close`: the decoder's own refusal, which another try would not change."""
+        """After `close`: the decoder's own refusal, if it made one."""
         _, found, rest = self._said.rpartition(VERDICT)
         return str(json.loads(rest.splitlines()[0])) if found else None
 

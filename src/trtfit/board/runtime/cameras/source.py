@@ -5,7 +5,7 @@ from typing import Callable, NamedTuple, Optional
 
 import numpy as np
 
-from .addresses import Address
+from .addresses import Address, Way
 from .decoding import Decoding
 from .handover import Ticket
 
@@ -41,9 +41,13 @@ class Source:
     def working(self) -> bool:
         return self._decoded > 0
 
+    @property
+    def _way(self) -> Way:
+        return self._ways[self._tries % len(self._ways)]
+
     def open_if_due(self) -> None:
         if self.decoding is None and time.monotonic() >= self._next_try:
-            self.decoding = Decoding(self._ways[self._tries % len(self._ways)], self.live)
+            self.decoding = Decoding(self._way, self.live)
 
     def fileno(self) -> int:
         assert self.decoding
@@ -77,18 +81,17 @@ class Source:
         self.decoding = None
 
     def _greet(self) -> None:
-        way = self._ways[self._tries % len(self._ways)]
-        self._ways = [way]  # or a camera that returns at the wrong moment would lose the hardware decoder
+        self._ways = [self._way]  # or a camera that returns at the wrong moment would lose the hardware decoder
         if self.taken:
             self._tell("camera {} is back after {:.0f} s.".format(self.name, time.monotonic() - self._missed_since))
-        elif way.remark:
-            self._tell(way.remark)
+        elif self._way.remark:
+            self._tell(self._way.remark)
 
     def _after(self, decoding: Decoding) -> None:
         self.close()
         worked, self._decoded = self.working, 0
         verdict, cause = decoding.verdict(), decoding.cause(worked)
-        if verdict:
+        if verdict and self._way is self._ways[-1]:  # another try would change nothing
             self._end(verdict if self.address.is_file else "{}: {}.".format(self.name, verdict))
         elif self.live:
             self._try_again(worked, cause)
@@ -118,8 +121,10 @@ class Source:
                 )
             )
         else:
-            cure = "Check its address and its connection" + ("" if cause else ", and that no other program uses it")
-            self._end("camera {} gives no picture{}. {}.".format(self.name, because, cure))
+            cure = "Check its address, its password and its connection."
+            if self._way.backend != "FFMPEG":
+                cure = "Check that it is connected, and that no other program uses it."
+            self._end("camera {} gives no picture{}. {}".format(self.name, because, cure))
 
     def _end(self, failure: str) -> None:
         self.ended, self.failure = True, failure
