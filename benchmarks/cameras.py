@@ -74,7 +74,7 @@ def write_sources(picture, folder):
     first.write_bytes(data * REPEATS)
     paths = [str(folder / f"{number}.ts") for number in range(SOURCES)]
     for path in paths[1:]:
-        os.link(str(first), path)
+        os.symlink(str(first), path)
     print(f"{SOURCES} sources of {WIDTH}x{HEIGHT} at {len(data) * 8 * 30 / FRAMES / 1e6:.1f} Mbit/s")
     return arrays, paths
 

@@ -185,6 +185,18 @@ def test_a_slow_detector_gets_the_newest_frame_and_none_pile_up(kind, camera, co
     assert f"{sum(line['dropped'] for line in lines)} dropped" in err and "delay" in err
 
 
+def test_a_cameras_answer_does_not_wait_for_a_full_batch(camera, command):
+    live, batches = camera(Mjpeg), []
+
+    def network(inputs):
+        batches.append(len(inputs["picture"]))
+        return toy.network(inputs)
+
+    code, lines, _ = command(live.url, live.url, "--frames", 10, detector=lambda: camera_run.detector(32, network))
+    assert code == 0 and sum(batches) == 20 and len(batches) > 2
+    assert {(line["image"], line["source"]) for line in lines} == {(live.name, live.name + end) for end in ("", " #2")}
+
+
 def test_a_camera_that_freezes_is_given_up_and_the_other_sources_are_not(camera, command, monkeypatch, tmp_path):
     monkeypatch.setattr(decoding, "SECONDS_OF_SILENCE", 1)
     monkeypatch.setattr(status_line, "PLAIN_PERIOD", 0.1)
@@ -223,6 +235,13 @@ def test_a_camera_that_never_opens_gets_one_message_without_its_password(opencv,
     assert run.err == [f"error: camera {live.name.replace(*mistake)} gives no picture{cause}. {cure}\n"]
 
 
+def test_mistakes_on_the_command_line_show_no_password(command, capfd):
+    code, _, err = command("rtps://me:hunter2@127.0.0.1/live")
+    assert code == 2 and "rtps://127.0.0.1/live: no such" in err
+    assert main(["run", "rtsp://me:hunter2@127.0.0.1/a", "rtsp://127.0.0.1/b"]) == 2
+    assert capfd.readouterr().err == "error: name the bundle first, and then the cameras.\n"
+
+
 def test_reconnect_waits_for_a_camera_that_starts_late(camera, start):
     live = camera(Mjpeg)
     live.stop()
@@ -254,11 +273,6 @@ def test_files_give_every_frame_in_order_and_share_batches(command, monkeypatch,
         assert list(map(number_of, video.Reader(str(tmp_path / name)))) == list(range(frames))
 
 
-def test_a_source_that_is_given_twice_gets_two_names(command, tmp_path):
-    clip = str(write_clip(tmp_path / "a.mp4", "red", 1))
-    assert {(line["image"], line["source"]) for line in command(clip, clip)[1]} == {(clip, clip), (clip, clip + " #2")}
-
-
 def test_a_file_whose_decoder_dies_is_no_success(command, tmp_path):
     def network(inputs):
         for pid in decoders(os.getpid()):
@@ -270,7 +284,8 @@ def test_a_file_whose_decoder_dies_is_no_success(command, tmp_path):
 
 
 def test_csi_cameras_and_pipelines(start):
-    finite = "videotestsrc pattern=green num-buffers=2 ! video/x-raw,format=BGR ! appsink"
+    finite = "videotestsrc pattern=green num-buffers=2 ! video/x-raw,format=BGR,width=8,height=8"
+    finite += " ! identity dump=true ! appsink"  # which prints, as NVIDIA's elements do
     packed = "videotestsrc ! video/x-raw,format=YUY2 ! appsink"
     run = start(GSTREAMER, "csi://4", "csi://6", finite, packed, "nosuchsrc ! appsink", "--frames", 3)
     assert run.end() == 2

@@ -226,11 +226,13 @@ def test_a_drawing_that_the_disk_had_no_room_for_is_not_left_as_if_whole(command
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def writer_with_little_room(*arguments, writer=video.Writer):  # any earlier, the decoder would inherit the limit
+    def write_with_little_room(
+        *arguments, write=video.Writer.write
+    ):  # any earlier, the decoder would inherit the limit
         resource.setrlimit(resource.RLIMIT_FSIZE, (clip.stat().st_size // 2, limits[1]))
-        return writer(*arguments)
+        write(*arguments)
 
-    monkeypatch.setattr(video, "Writer", writer_with_little_room)
+    monkeypatch.setattr(video.Writer, "write", write_with_little_room)
     try:
         code, out, err = command("run", clip, "--json", "--draw", tmp_path / "out")
     finally:

@@ -29,7 +29,7 @@ def print_text(origin: Dict[str, Any], detections: Sequence[Detection]) -> None:
 
 
 def _json_of(one: Detection) -> str:
-    """For a plain box, the values of `as_json` in a third of the time, which can rival a fast engine's."""
+    """For a plain box, the values of `as_json` in under half the time: printing can hold up a fast engine."""
     if type(one) is Detection:
         return _PLAIN % (*one.box, one.score, one.class_id, _quoted(one.label))
     return json.dumps(as_json(one))
