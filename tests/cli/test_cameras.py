@@ -199,6 +199,7 @@ def test_a_cameras_answer_does_not_wait_for_a_full_batch(camera, command):
 
 def test_a_camera_that_freezes_is_given_up_and_the_other_sources_are_not(camera, command, monkeypatch, tmp_path):
     monkeypatch.setattr(decoding, "SECONDS_OF_SILENCE", 1)
+    monkeypatch.setattr(decoding, "SECONDS_TO_OPEN", 1000)
     monkeypatch.setattr(status_line, "PLAIN_PERIOD", 0.1)
     live = camera(Mjpeg)
 

@@ -214,7 +214,7 @@ def _classes(manifest: Manifest, text: str) -> FrozenSet[int]:
 
 def _seconds(text: str) -> float:
     if not re.fullmatch(r"inf|[0-9]+(\.[0-9]*)?", text):
-        raise argparse.ArgumentTypeError("expected seconds, or inf, not {!r}".format(addresses.without_password(text)))
+        raise argparse.ArgumentTypeError("expected seconds, or inf, not {!r}".format(text))
     return float(text)
 
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from typing import Set
+from typing import Dict, List
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Windows:
     def __init__(self) -> None:
         """`BadInput` if none can be opened."""
         self._cv2 = opencv.module()
-        self._titles: Set[str] = set()
+        self._titles: Dict[str, List[float]] = {}  # with each window's properties when it was opened
         self._refreshed = 0.0
         _check_display()
 
@@ -40,7 +40,7 @@ class Windows:
             height, width = picture.shape[:2]
             cv2.namedWindow(title, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
             cv2.resizeWindow(title, min(width, _WIDEST), height * min(width, _WIDEST) // width)
-            self._titles.add(title)
+            self._titles[title] = self._properties(title)
         cv2.imshow(title, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
 
     def refresh(self) -> None:
@@ -55,7 +55,7 @@ class Windows:
     def remove(self, name: str) -> None:
         if _title(name) in self._titles:
             self._check_open(_title(name))
-            self._titles.remove(_title(name))
+            del self._titles[_title(name)]
             self._cv2.destroyWindow(_title(name))
 
     def _key(self, milliseconds: int) -> int:
@@ -67,11 +67,16 @@ class Windows:
         return key
 
     def _check_open(self, title: str) -> None:
+        if any(now < first for now, first in zip(self._properties(title), self._titles[title])):
+            raise Closed
+
+    def _properties(self, title: str) -> List[float]:
+        """Closing lowers the first in GTK, and the second in Qt."""
+        cv2 = self._cv2
         try:
-            if self._cv2.getWindowProperty(title, self._cv2.WND_PROP_AUTOSIZE) < 0:  # GTK has no WND_PROP_VISIBLE
-                raise Closed
-        except self._cv2.error:  # Qt, after its last window
-            raise Closed from None
+            return [cv2.getWindowProperty(title, which) for which in (cv2.WND_PROP_AUTOSIZE, cv2.WND_PROP_VISIBLE)]
+        except cv2.error:  # some versions, for a window that is gone
+            return [-1, -1]
 
 
 def _title(name: str) -> str:
