@@ -33,7 +33,7 @@ FLAGS = {
     "eval": "--annotations --images --original --detections --backend --precision --threshold --limit --json "
     "--split --trust",
     "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
-    "run": "--backend --precision --threshold --json --draw --frames --classes",
+    "run": "--backend --precision --threshold --json --draw --frames --classes --show --reconnect",
     "bench": "--backend --precision --threshold --size --seconds --json",
     "deploy": "--to --python --ssh-config --output --target --board --for --precision --images --trust",
     "engines": "--remove-stale",

@@ -168,7 +168,7 @@ def test_a_head_against_the_evidence_is_refused(export, allowed):
     [
         ({"head": "yolov99"}, "unknown head 'yolov99'. Choose one of: .*yolov3"),
         ({"head": "ssd"}, "--head ssd expects boxes.* could be read as .*yolov8"),
-        ({"size": (128, 128)}, "exported for 96x64"),
+        ({"size": (120, 128)}, "exported for 96x64"),
     ],
 )
 def test_flags_that_do_not_fit(hints, message):

@@ -6,8 +6,9 @@ A command is a module with `add_arguments(parser)` and `main(args) -> int`. Only
 import argparse
 import importlib
 import os
+import re
 import sys
-from typing import NamedTuple, Optional, Sequence
+from typing import NamedTuple, NoReturn, Optional, Sequence
 
 from ...core import __version__
 from ...core.console import note
@@ -30,10 +31,16 @@ COMMANDS = (
 )
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes the words at fault, among which may be a camera's address with its password."""
+        super().error(re.sub(r"\w+://.*", "...", message, flags=re.S))
+
+
 def dispatch(program: str, commands: Sequence[Command], argv: Optional[Sequence[str]] = None) -> int:
     """Runs the command that `argv` names, and turns every expected failure into one message and an exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog=program, description="Object detectors on TensorRT, verified.")
+    parser = _Parser(prog=program, description="Object detectors on TensorRT, verified.")
     parser.add_argument("--version", action="version", version="trtfit " + __version__)
     choices = parser.add_subparsers(metavar="COMMAND")
     for command in commands:

@@ -42,13 +42,19 @@ def after_reshape(before: Sequence[int], kinds: Kinds, after: Sequence[int], siz
         growth = math.prod(kinds[axis] for axis in old)
         if growth == FIXED:
             continue
+        new = [axis for axis in new if after[axis] > 1] or new
         maps = [
             (first, second)
             for first, second in zip(new, new[1:], strict=False)
             if growth == CELLS and after[first] * size[0] == after[second] * size[1] and size[1] % after[first] == 0
         ]
         longest, *others = sorted(new, key=lambda axis: -after[axis])
-        if len(maps) == 1:
+        scaled = [axis for axis in old if kinds[axis] != FIXED]
+        outer, through = math.prod(before[: scaled[0]]), math.prod(before[: scaled[-1] + 1])
+        holding = [at for at in new if outer % math.prod(after[:at]) == 0 == math.prod(after[: at + 1]) % through]
+        if holding and growth <= CELLS:
+            result[holding[0]] = growth
+        elif len(maps) == 1:
             result[maps[0][0]], result[maps[0][1]] = DOWN, ACROSS
         elif not maps and growth <= CELLS and all(after[longest] >= _CLEARLY_LONGER * after[axis] for axis in others):
             result[longest] = growth
