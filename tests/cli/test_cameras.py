@@ -341,3 +341,10 @@ def test_show_draws_the_boxes_in_a_window_until_q_is_pressed(camera, display, st
 def test_show_says_that_there_is_no_display(display, words, start):
     run = start(GSTREAMER if display else OWN, PICTURE, "--show", DISPLAY=display, WAYLAND_DISPLAY="")
     assert (run.end(), len(run.err)) == (2, 1) and words in run.err[0]
+
+
+def test_a_usage_error_does_not_quote_a_password(capsys):
+    with pytest.raises(SystemExit):
+        dispatch("trtfit", COMMANDS, ["run", "bundle", "first.mp4", "--json", "--wrong=rtsp://me:hunter2@127.0.0.1/x"])
+    message = capsys.readouterr().err
+    assert "unrecognized" in message and "hunter2" not in message

@@ -35,19 +35,17 @@ def cost_of_size(lifted: Lifted, pictures: Mapping[str, np.ndarray], selection: 
 
 
 def advice(spec: InputSpec, pictures: Mapping[str, np.ndarray], options: Options) -> str | None:
-    """Where the user's pictures are all of one shape, and the network would spend its time on their padding."""
-    source, shapes = options.source, {each.shape[1::-1] for each in _users(pictures)}
-    if source.hints.size or spec.fit != "letterbox" or len(shapes) != 1 or len(_users(pictures)) < 2:
+    """Where the user's pictures are alike in shape, and the network would spend its time on their padding."""
+    used = [place(spec, *picture.shape[1::-1]) for picture in _users(pictures)]
+    if options.source.hints.size or spec.fit != "letterbox" or len(used) < 2:
         return None
-    used = place(spec, *shapes.pop())
+    width, height = max(each.width for each in used), max(each.height for each in used)
     for step in _STEPS:
-        size = step * math.ceil(used.width / step), step * math.ceil(used.height / step)
+        size = step * math.ceil(width / step), step * math.ceil(height / step)
         saved = 1 - size[0] * size[1] / (spec.width * spec.height)
         if saved >= _WORTH_IT and _takes(options, size):
             command = options.command.changed("--size", f"{size[0]}x{size[1]}")
-            return (
-                f"Your pictures all have one shape. For it, this leaves the network {saved:.0%} less work:\n  {command}"
-            )
+            return f"For pictures of the shape of yours, this leaves the network {saved:.0%} less work:\n  {command}"
     return None
 
 
