@@ -21,7 +21,7 @@ from support.sample import PICTURE
 
 import trtfit
 from trtfit.board import api
-from trtfit.board.commands import status_line
+from trtfit.board.commands import COMMANDS, dispatch, status_line
 from trtfit.board.runtime import video
 from trtfit.board.runtime.cameras import decoding, handover, loop
 from trtfit.cli import main
