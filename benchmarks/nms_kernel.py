@@ -60,7 +60,8 @@ def main():
             print("{:10}{:12}{:14.1f}".format(objects * each, *measure(module, *scene(objects, each))))
     for other in sys.argv[1:]:
         print(other, flush=True)
-        subprocess.run([sys.executable, __file__], env=dict(os.environ, PYTHONPATH=other), check=True)
+        first = os.pathsep.join([other, os.environ.get("PYTHONPATH", "")])
+        subprocess.run([sys.executable, __file__], env=dict(os.environ, PYTHONPATH=first), check=True)
 
 
 if __name__ == "__main__":
