@@ -118,7 +118,7 @@ def test_int8_spares_a_tensor_with_one_loud_channel(loudness, spared):
     network, inputs = ir.Model(graph, ir_version=7), random.standard_normal((3, 8, 16, 16), np.float32)
 
     scales = int8.calibrate(network, inputs)
-    assert int8.fragile(network, scales, inputs) == spared
+    assert int8.to_spare(network, scales, inputs)[0] == spared
     quantised = int8.quantise(network, {name: scale for name, scale in scales.items() if name not in spared})
     exact, rough = (Session(model)({"picture": inputs[:1]})[0] for model in (network, quantised))
     assert 0 < np.std(exact - rough) < 0.05 * np.std(exact)
@@ -135,6 +135,21 @@ def test_the_gate_catches_a_bad_calibration(scenes, tmp_path):
         trtfit.convert(sample.MODEL, tmp_path / "bundle", **options)
     assert not (tmp_path / "bundle").exists()
     assert trtfit.convert(sample.MODEL, tmp_path / "bundle", max_loss=100, **options).exists()
+
+
+@pytest.mark.slow
+def test_more_tensors_are_spared_until_the_gate_is_met(monkeypatch, scenes, tmp_path, capsys):
+    calibrate = int8.calibrate
+
+    def too_coarse_for_a_quarter(network, inputs):
+        scales = calibrate(network, inputs)
+        return {name: scale * (1 if at % 4 else 300) for at, (name, scale) in enumerate(scales.items())}
+
+    monkeypatch.setattr(int8, "calibrate", too_coarse_for_a_quarter)
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-5.1", precision="int8", images=scenes)
+    assert "tensors spared, INT8 changes too much" in capsys.readouterr().err
+    with trtfit.load(bundle, backend="onnxruntime") as detect:
+        sample.assert_finds_the_shapes(detect(sample.PICTURE))
 
 
 def test_the_gate_cannot_pass_empty(scenes, tmp_path):

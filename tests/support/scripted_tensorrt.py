@@ -64,8 +64,6 @@ SURFACE = {
     "ITimingCache.combine": ((8,), (99,)),
     "ITimingCache.serialize": ((8,), (99,)),
     "LayerType.CONSTANT": ALWAYS,
-    "LayerType.CONVOLUTION": ALWAYS,
-    "LayerType.DECONVOLUTION": ALWAYS,
     "LayerType.ELEMENTWISE": ALWAYS,
     "MemoryPoolType.TACTIC_DRAM": ((8, 6), (99,)),
     "MemoryPoolType.WORKSPACE": ((8, 4), (99,)),
@@ -83,7 +81,7 @@ SURFACE = {
 }
 # A trunk, then a decode that multiplies by anchors, through the parser's broadcast, and casts indices.
 _LAYERS = (
-    ("conv", "CONVOLUTION", ["picture"], "features"),
+    ("conv", "ELEMENTWISE", ["picture"], "features"),
     ("anchors", "CONSTANT", [], "anchor values"),
     ("(Unnamed Layer* 2) [Shuffle]", "ELEMENTWISE", ["anchor values"], "broadcast"),
     ("fp32/decode", "ELEMENTWISE", ["features", "broadcast"], "boxes"),

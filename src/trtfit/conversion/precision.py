@@ -90,27 +90,31 @@ def _int8(networks: Networks, detector: Detector, precision: Precision, target: 
     paths = [path for path in paths if path not in held_out]
     scales = int8.calibrate(_single(networks), _prepared(detector, _read(paths)))
     some = paths[:: math.ceil(len(paths) / _NOISE_PICTURES)]
-    spared = int8.fragile(_single(networks), scales, _prepared(detector, _read(some)))
-    scales = {name: scale for name, scale in scales.items() if name not in spared}
-    if not scales:
+    sets = int8.to_spare(_single(networks), scales, _prepared(detector, _read(some)))
+    choices = [spared for spared in dict.fromkeys(map(frozenset, sets)) if len(spared) < len(scales)]
+    if not choices:
         raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
-    count, by_cache = len(spared) + len(scales), target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
-    if by_cache:
-        scales = calibration_cache.with_tensors_between(_single(networks), scales, _prepared(detector, _read(paths)))
-    quantised = {batch: int8.quantise(network, scales) for batch, network in networks.items()}
-    exact, rough = (_candidates(_single(each), detector, _read(held_out)) for each in (networks, quantised))
+    by_cache = target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
+    exact = _candidates(_single(networks), detector, _read(held_out))
+    for spared in choices:
+        used = {name: scale for name, scale in scales.items() if name not in spared}
+        if by_cache:
+            used = calibration_cache.with_tensors_between(_single(networks), used, _prepared(detector, _read(paths)))
+        quantised = {batch: int8.quantise(network, used) for batch, network in networks.items()}
+        rough = _candidates(_single(quantised), detector, _read(held_out))
+        losses = {"detections": gate.loss(exact, rough, detector.selection)}
+        losses |= _extras_lost(networks, quantised, detector, _read(held_out))
+        if all(loss is None or loss <= precision.max_loss for loss in losses.values()):
+            break
+        note(f"With {len(spared)} of {len(scales)} tensors spared, INT8 changes too much")
     way_out = "Use --precision fp16, or calibrate on more pictures like those it will see"
     judging = f"{len(held_out)} held-out pictures", way_out, precision
-    claim = _judge(gate.loss(exact, rough, detector.selection), *judging)
-    lost = _extras_lost(networks, quantised, detector, _read(held_out))
-    others = [_judge(each, *judging, what) for what, each in lost.items()]
+    claim, *others = (_judge(each, *judging, what) for what, each in losses.items())
     if spared:
-        rest = f"it spares {len(spared)} of {count} tensors, which rounding would upset"
+        rest = f"it spares {len(spared)} of {len(scales)} tensors, which rounding would upset"
         claim = claim._replace(text=f"{claim.text}; {rest}")
     if by_cache:
-        return Lowered(
-            calibration=calibration_cache.text(scales), claims=[claim, *others], simulated=_single(quantised)
-        )
+        return Lowered(calibration=calibration_cache.text(used), claims=[claim, *others], simulated=_single(quantised))
     return Lowered(quantised, claims=[claim, *others], simulated=_single(quantised))
 
 

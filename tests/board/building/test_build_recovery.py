@@ -126,15 +126,6 @@ def test_a_layer_whose_tactics_were_all_skipped_is_tried_without_the_pool(rig):
     assert ["TACTIC_DRAM" in asked["pools"] for asked in rig.builds()] == [True, False]
 
 
-@pytest.mark.parametrize("precision, held", [("fp16", [False, True]), ("fp32", [False, False])])
-def test_a_fused_part_of_mixed_precision_is_tried_in_fp32_alone(rig, precision, held):
-    error = "Could not find any implementation for node {ForeignNode[fp32/decode...sigmoid]}."
-    rig.script(fault("build", error, graph="model.onnx"))
-    assert_one_engine(rig, rig.build("--precision", precision))
-    assert ["sigmoid" in asked["fp32_layers"] for asked in rig.builds()] == held
-    assert not any("conv" in asked["fp32_layers"] for asked in rig.builds())
-
-
 def test_the_limit_counts_what_a_jetsons_gpu_takes(rig):
     code = FULL_WHILE_BUILDING[: FULL_WHILE_BUILDING.index("memory.Meter.rooms")].format(99)
     code += "memory.Meter.shared_with_gpu = lambda self: 700 + 900 * (phases[-1] == 'building')\n"

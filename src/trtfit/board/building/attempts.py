@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any, Dict, Optional
 
-from ...core.bundle.manifest import FP32_PREFIX, Variant
+from ...core.bundle.manifest import Variant
 from ...core.errors import Refused
 from ...core.files import remove
 from ..device import machine
@@ -15,7 +15,6 @@ from .source import Source, fixed_shape
 from .supervisor import Failure, Outcome, Supervisor
 
 _LOG_PREFIX = re.compile(r"^(\[[^]]*\] )+")
-_FUSED_WITH_FP32 = re.compile(r"ForeignNode\[.*" + FP32_PREFIX)  # such a part is named after its first and last layers
 
 
 class Attempts:
@@ -101,11 +100,7 @@ class Attempts:
             self._supervisor.progress.enter("loading TensorRT")
             job = job._replace(resources=ladder.resources)
             outcome = self._supervisor.run(job, ladder.resources.frugal)
-            failure = outcome.failure
-            if failure is None:
-                return outcome
-            mixed = job.recipe.precision != "fp32" and any(map(_FUSED_WITH_FP32.search, failure.errors))
-            if not ladder.step(failure.kind, failure.skipped, mixed):
+            if outcome.failure is None or not ladder.step(outcome.failure.kind, outcome.failure.skipped):
                 return outcome
             built = self._slot.candidate.exists()
             step = (
@@ -113,7 +108,7 @@ class Attempts:
                 if built
                 else "Trying again with " + ladder.describe()
             )
-            self._supervisor.tell("{}.\n{}.".format(_sentence(_summary(failure)), step))
+            self._supervisor.tell("{}.\n{}.".format(_sentence(_summary(outcome.failure)), step))
 
     def _evict_page_cache(self, wanted_mb: int) -> None:
         gained = self._supervisor.meter.evict_page_cache(wanted_mb)

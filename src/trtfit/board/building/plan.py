@@ -115,7 +115,7 @@ def _way_out(need: Need, load: Load, available: int, otherwise: str) -> str:
 
 
 class Ladder:
-    """The resources of the present attempt, and the steps from there. No step makes the engine less exact."""
+    """The resources of the present attempt, and the steps from there. No step changes what the engine computes."""
 
     def __init__(self, host: Host, load: Load, room: Optional[Room]) -> None:
         self._host, self._load = host, load
@@ -144,19 +144,13 @@ class Ladder:
         parts += ["a {} MB limit on the builder".format(resources.tactic_pool_mb)] if resources.tactic_pool_mb else []
         parts += ["one thread and fewer tactics"] if resources.frugal else []
         parts += ["the shortest search"] if resources.optimization_level == 0 else []
-        parts += ["more layers in FP32"] if resources.unmixed else []
         return ", ".join(parts)
 
-    def step(self, failure: str, skipped: bool = False, mixed: bool = False) -> bool:
+    def step(self, failure: str, skipped: bool = False) -> bool:
         """Moves to what may cure a failure of that kind. False if nothing is left.
 
         With `skipped`, TensorRT turned a layer's tactics down by itself, for which the pool may be to blame.
-        With `mixed`, it found no kernel for a fused part that has layers held in FP32.
         """
-        if failure == "tactic":  # with each of the resources below, both are tried
-            self.resources = self.resources._replace(unmixed=mixed and not self.resources.unmixed)
-            if self.resources.unmixed:
-                return True
         if self.resources.tactic_pool_mb and (failure == "tactic" or (failure == "memory" and skipped)):
             self.resources = self.resources._replace(tactic_pool_mb=None)
             if failure == "tactic":
@@ -166,7 +160,7 @@ class Ladder:
 
     def forget_tactics(self) -> None:
         """Another graph is next, which may well do without cuDNN and cuBLAS."""
-        self.resources = self.resources._replace(libraries=False, unmixed=False)
+        self.resources = self.resources._replace(libraries=False)
 
     def _pool(self, room: Room) -> Optional[int]:
         """None where TensorRT's default is as tight as a limit can be that leaves the tactics any room."""

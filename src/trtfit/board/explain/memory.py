@@ -97,6 +97,7 @@ SIGNS = (
     ),
 )
 _NO_IMPLEMENTATION = "Could not find any implementation for node"
+_MIXED_TYPES = "f32 vs. expected type:f16"
 _WORKSPACE = ("Try increasing the workspace size", "due to insufficient workspace", *_SKIPPED_FOR_MEMORY)
 _RAISE_WORKSPACE = (
     "`--workspace=1024` for trtexec up to 8.2, whose default is only 16 MiB, and `--memPoolSize=workspace:1024` from "
@@ -141,6 +142,9 @@ def _no_implementation(log: Log) -> Iterator[Finding]:
             "The builder found no kernel for one layer, most likely for lack of GPU memory: the last one that it "
             "tried needed more than was free. A larger workspace does not help with that."
         )
+    elif log.has(_MIXED_TYPES):
+        name, cure = "mixed-precision", Cure("Build in FP32, with `--precision fp32` for trtfit.")
+        meaning = "The builder fused some layers that are held in FP32, and gave a constant among them the type FP16."
     elif log.has(*_WORKSPACE):
         name, cure = "workspace-too-small", Cure("Raise the workspace: " + _RAISE_WORKSPACE, (CONVERT, BUILD))
         meaning = "No kernel for one layer fitted into the memory that the builder had. " + _requested(log)
@@ -151,7 +155,7 @@ def _no_implementation(log: Log) -> Iterator[Finding]:
             "The builder found no kernel for one layer. The usual reason is too small a workspace; the others are a "
             "type or a dynamic shape that no kernel takes. This log does not say which."
         )
-    yield Finding(name, Role.SYMPTOM, position, meaning.strip(), cure, (_NO_IMPLEMENTATION, *_WORKSPACE))
+    yield Finding(name, Role.SYMPTOM, position, meaning.strip(), cure, (_NO_IMPLEMENTATION, _MIXED_TYPES, *_WORKSPACE))
 
 
 def _tegrastats(log: Log) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from .ranges import STEPS, peaks, rounding_noise
 
 PER_CHANNEL_OPSET = 13
 _BEARABLE_NOISE = 0.07  # docs/precision.md has what this was chosen on
-_MOST_SPARED = 0.1  # of the convolutions; where more are noisy, it is the calibration that is bad
+_SPARED = (0.1, 0.2, 0.35, 0.5)  # of the convolutions; where more are noisy, it is the calibration that is bad
 _FUSED = ("Relu", "Clip")  # into the convolution before them, whose own result is then never rounded
 
 Scales = Mapping[str, float]
@@ -29,12 +29,17 @@ def scales_of(network: ir.Model, names: Sequence[str], inputs: Iterable[np.ndarr
     return {name: max(float(sizes.mean()), 1e-6) / STEPS for name, sizes in peaks(network, names, inputs).items()}
 
 
-def fragile(network: ir.Model, scales: Scales, inputs: Iterable[np.ndarray]) -> set[str]:
-    """The few tensors that one scale cannot serve, as those with a channel far louder than the others."""
+def to_spare(network: ir.Model, scales: Scales, inputs: Iterable[np.ndarray]) -> list[set[str]]:
+    """Ever larger sets of tensors to leave in floating point, the most sensitive first.
+
+    The first holds the few that one scale cannot serve, as those with a channel far louder than the others.
+    """
     sources = {node.outputs[0].name or "": _source(node) for node in _convolutions(network.graph)}
     noise = rounding_noise(network, {name: scales[source] for name, source in sources.items()}, inputs)
-    worst = sorted(noise, key=lambda name: -noise[name])[: math.ceil(_MOST_SPARED * (len(noise) - 1))]
-    return {sources[name] for name in worst if noise[name] > _BEARABLE_NOISE}
+    worst = sorted(noise, key=lambda name: -noise[name])
+    first, *later = (worst[: math.ceil(share * (len(noise) - 1))] for share in _SPARED)
+    fragile = [name for name in first if noise[name] > _BEARABLE_NOISE]
+    return [{sources[name] for name in names} for names in (fragile, first, *later)]
 
 
 def quantise(network: ir.Model, scales: Scales) -> ir.Model:

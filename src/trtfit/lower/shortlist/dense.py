@@ -1,7 +1,7 @@
 """The second network's last dense layers, as convolutions.
 
-TensorRT 8 fuses a matrix product with the FP32 steps behind it, and in an FP16 build finds no kernel for the whole.
-A convolution stays a layer of its own.
+TensorRT 8.5 fuses a matrix product with the FP32 steps behind it, into one part that mixes precisions and loads
+cuBLASLt. A convolution stays a layer of its own.
 """
 
 import numpy as np

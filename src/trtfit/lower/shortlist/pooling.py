@@ -11,6 +11,7 @@ from functools import reduce
 import numpy as np
 import onnx_ir as ir
 
+from ...detector import MAX_SIDE
 from ...detector.pooling import Level, Pool
 from ...graph.builder import Builder
 from ...graph.edit import static_shape
@@ -80,7 +81,8 @@ def _taps(build: Builder, pool: Pool, start: ir.Value, end: ir.Value, cells: ir.
     """For x and y, the cells that are read and their weights [count, 2, taps * size]."""
     extent, samples = build.op("Sub", end, start), pool.samples
     if samples:
-        extent = extent if pool.aligned else build.op("Max", extent, np.ones((1, 1, 1), np.float32))
+        # Not a Max: in an FP16 build, TensorRT 8.5 gives that one's constant the wrong type and then has no kernel.
+        extent = extent if pool.aligned else build.clip(extent, 1, MAX_SIDE)
         pairs = itertools.product(range(samples), range(pool.size))
         along = np.array([(cell + (sample + 0.5) / samples) / pool.size for sample, cell in pairs])
     else:

@@ -28,14 +28,13 @@ class Recipe(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """What the builder may use. This changes how fast the engine is, and never makes it less exact."""
+    """What the builder may use. This changes how fast the engine is, never what it computes."""
 
     workspace_mb: int
     tactic_pool_mb: Optional[int] = None  # a power of two; on a Jetson it includes the builder's own memory
     libraries: bool = False  # cuDNN's and cuBLAS's tactics, which cost hundreds of MB just to load
     frugal: bool = False  # one thread, and fewer tactics
     optimization_level: Optional[int] = None
-    unmixed: bool = False  # all that TensorRT may fuse with a layer held in FP32 is held too
 
 
 def has_library_tactics(trt: Any) -> bool:
@@ -75,7 +74,7 @@ class Compiler:
     def configure(self, recipe: Recipe, resources: Resources) -> Optional[Tuple[List[str], int]]:
         """For the DLA, returns the layers that fall back to the GPU, and the number of all layers."""
         self._limit(resources)
-        held = self._set_precision(recipe, resources.unmixed)
+        held = self._set_precision(recipe)
         # Where a size can depend on the data, as NonZero's does, even static inputs need a profile.
         if recipe.shapes or hasattr(self._trt, "IOutputAllocator"):
             self._config.add_optimization_profile(self._profile(recipe.shapes))
@@ -158,7 +157,7 @@ class Compiler:
         if resources.frugal and hasattr(self._builder, "max_threads"):
             self._builder.max_threads = 1
 
-    def _set_precision(self, recipe: Recipe, unmixed: bool) -> List[Any]:
+    def _set_precision(self, recipe: Recipe) -> List[Any]:
         """Returns the layers held in FP32."""
         trt, config = self._trt, self._config
         if hasattr(trt.BuilderFlag, "TF32"):
@@ -171,7 +170,7 @@ class Compiler:
         if recipe.calibration:
             self._callbacks.append(precisions.cache_calibrator(trt, recipe.calibration.read_bytes()))
             config.int8_calibrator = self._callbacks[-1]
-        held = precisions.fp32_layers(trt, self._network, unmixed)
+        held = precisions.fp32_layers(trt, self._network)
         precisions.hold_in_fp32(trt, config, held)
         return held
 

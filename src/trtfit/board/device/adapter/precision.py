@@ -8,7 +8,7 @@ from ....core.bundle.manifest import FP32_PREFIX
 _HELPER = re.compile(r"\(Unnamed Layer|ONNXTRT_")  # what the parser adds around a node, such as a broadcast
 
 
-def fp32_layers(trt: Any, network: Any, unmixed: bool = False) -> List[Any]:
+def fp32_layers(trt: Any, network: Any) -> List[Any]:
     """The layers of the nodes marked FP32, with their constants and helpers: anchors must not be rounded either."""
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     held = {index for index, layer in enumerate(layers) if layer.name.startswith(FP32_PREFIX)}
@@ -24,21 +24,7 @@ def fp32_layers(trt: Any, network: Any, unmixed: bool = False) -> List[Any]:
             held.add(index)
         if index in held:
             operands |= _names(_inputs(layer))
-    return [layers[index] for index in sorted(_with_neighbours(trt, layers, held) if unmixed else held)]
-
-
-def _with_neighbours(trt: Any, layers: List[Any], held: Set[int]) -> Set[int]:
-    """With every layer that can be reached from those without passing a convolution."""
-    tensors = [_names(_inputs(layer) + _outputs(layer)) for layer in layers]
-    convolutions = trt.LayerType.CONVOLUTION, trt.LayerType.DECONVOLUTION
-    fusible = {index for index, layer in enumerate(layers) if layer.type not in convolutions}
-    reached = set(held)
-    last = held & fusible
-    while last:
-        touched = {name for index in last for name in tensors[index]}
-        last = {index for index in fusible - reached if tensors[index] & touched}
-        reached |= last
-    return reached
+    return [layers[index] for index in sorted(held)]
 
 
 def hold_in_fp32(trt: Any, config: Any, layers: List[Any]) -> None:
