@@ -159,7 +159,8 @@ def test_no_phrase_is_taken_for_another_cause(sign):
          "still-building", "a batch of up to 4, a workspace of 3000 MB"),
         ("[W] Skipping tactic 0x0 due to exception [verify_output_type] Mismatched type for tensor "
          "(Unnamed Layer_ 308) [Constant]_output', f32 vs. expected type:f16.\n"
-         "[E] 10: Could not find any implementation for node {ForeignNode[a...b]}.", "mixed-precision", "--precision fp32"),
+         "[E] 10: Could not find any implementation for node {ForeignNode[a...b]}.",
+         "mixed-precision", "--precision fp32"),
     ],
 )  # fmt: skip
 def test_root_causes(text, name, words):
