@@ -45,11 +45,13 @@ class Stopwatch:
         if len(self.seen) < SOURCES:
             self.seen.add(source)
             self.started, self.cpu_started = time.perf_counter(), own_cpu()
+            self.busy_started = busy()
             return
         self.frames += 1
         took = time.perf_counter() - self.started
         if took >= self.seconds or number == FRAMES * REPEATS - 1:
             self.rate, self.microseconds = self.frames / took, 1e6 * (own_cpu() - self.cpu_started) / self.frames
+            self.cores = (busy() - self.busy_started) / took
             raise Done
 
 
@@ -60,6 +62,13 @@ class NoDetector:
 
 def own_cpu():
     return time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
+
+
+def busy():
+    """CPU seconds of this process, with its copying threads, and of all others, which are the decoders."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    own = time.process_time()
+    return np.array([own, (user + nice + system) / os.sysconf("SC_CLK_TCK") - own])
 
 
 def write_sources(picture, folder):
@@ -115,7 +124,8 @@ def main():
         found = np.mean([len(detections) for detections in detector.stream(arrays)])
         versions = detector.backend, detector.precision, opencv.module().__version__, machine.cores(), found
         print("{} in {}, OpenCV {}, {} cores, {:.1f} detections a frame".format(*versions))
-        print("{:24}{:>10}{:>12}{:>30}".format("", "frames/s", "of stream", "main thread's CPU, us/frame"))
+        titles = "", "frames/s", "of stream", "main thread's CPU, us/frame", "cores: own, decoders'"
+        print("{:24}{:>10}{:>12}{:>30}{:>24}".format(*titles))
         baseline = None
         for name, measure, *inputs in [
             ("stream() from arrays", from_arrays, detector, arrays),
@@ -127,7 +137,8 @@ def main():
             with contextlib.suppress(Done):
                 measure(*inputs, watch)
             baseline = baseline or watch.rate
-            print(f"{name:24}{watch.rate:10.0f}{watch.rate / baseline:12.0%}{watch.microseconds:30.0f}")
+            print(f"{name:24}{watch.rate:10.0f}{watch.rate / baseline:12.0%}{watch.microseconds:30.0f}", end="")
+            print("{:18.1f}{:6.1f}".format(*watch.cores))
 
 
 if __name__ == "__main__":
