@@ -2,6 +2,7 @@
 
 import collections
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,12 @@ def shared():
     if not (SHARED / "models").is_dir():
         pytest.skip("the real models are not in ../shared or $TRTFIT_TEST_DATA")
     return SHARED
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
