@@ -26,15 +26,17 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+    parser.addoption("--quick-in", metavar="FOLDER", help="but not those in this folder")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(config, items):
-    cases = collections.Counter()
+    cases, quick = collections.Counter(), config.getoption("--quick-in")
     for item in items:
         if "shared" in item.fixturenames:
             item.add_marker(pytest.mark.real_models)
         slow = item.get_closest_marker("slow")
         cases[item.function] += 1
-        if slow and cases[item.function] > slow.kwargs.get("keep", 0) and not config.getoption("--slow"):
+        wanted = config.getoption("--slow") and not (quick and item.nodeid.startswith(quick))
+        if slow and cases[item.function] > slow.kwargs.get("keep", 0) and not wanted:
             item.add_marker(pytest.mark.skip("slow: give --slow"))

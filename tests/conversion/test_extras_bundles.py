@@ -8,6 +8,7 @@ from PIL import Image
 from support import sample, tasks
 from support.answers import assert_extras_alike
 from support.darknet import texture
+from support.families import taking_turns
 
 import trtfit
 from trtfit.cli import main
@@ -120,8 +121,7 @@ def test_a_manifest_that_misdescribes_them_is_refused(made, tmp_path, edit):
         open_bundle(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["seg", "pose", "obb"])
-@pytest.mark.parametrize("target", ["jetpack-4.4", "jetpack-5.1"])
+@pytest.mark.parametrize(("name", "target"), taking_turns(["seg", "pose", "obb"], ["jetpack-4.4", "jetpack-5.1"]))
 @pytest.mark.slow(keep=1)
 def test_int8_is_judged_on_the_extras_too(shared, tmp_path, name, target):
     (model,) = (shared / "models" / f"ultralytics_{name}").glob("*.onnx")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support import zoo
 from support.answers import assert_same, clipped
-from support.families import FAMILIES
+from support.families import FAMILIES, taking_turns
 from support.references import assert_matches, assert_reproduces
 from support.rtx import build_with_rtx
 
@@ -19,6 +19,7 @@ from trtfit.core.bundle import open_bundle
 from trtfit.graph import files
 
 MASKS = "torchvision-masks"
+TARGETS = ["jetpack-4.4", "jetpack-4.6.1", "jetpack-6.2"]
 
 
 def claims(bundle, status):
@@ -57,24 +58,25 @@ def test_it_gives_its_frameworks_answers_on_tensorrt_7_whatever_its_tensors_are_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ssdlite", "retinanet", "fasterrcnn", "maskrcnn"])
-def test_real_torchvision_exports(shared, tmp_path, name):
+@pytest.mark.parametrize(("name", "target"), taking_turns(["ssdlite", "fasterrcnn", "maskrcnn", "retinanet"], TARGETS))
+def test_real_torchvision_exports(shared, tmp_path, name, target):
     model = shared / "models" / FAMILIES[name]
-    assert_matches(trtfit.convert(model, tmp_path / "out", target="jetpack-4.6.1"), model.parent)
+    assert_matches(trtfit.convert(model, tmp_path / "out", target=target), model.parent)
 
 
 @pytest.mark.slow
-def test_a_real_centre_net(shared, tmp_path):
-    model = shared / "models" / FAMILIES["centernet"]
-    bundle = trtfit.convert(model, tmp_path / "out", target="jetpack-6.2")
+@pytest.mark.parametrize(("name", "target"), taking_turns(["centernet"], TARGETS[::-1]))
+def test_a_real_centre_net(shared, tmp_path, name, target):
+    model = shared / "models" / FAMILIES[name]
+    bundle = trtfit.convert(model, tmp_path / "out", target=target)
     assert_reproduces(bundle, model.with_name("reference.json"), shared)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "pictures"), [(None, ["dog"]), ((640, 424), ["person", "horses"])])
-def test_a_network_whose_size_follows_the_pictures_is_made_for_one_shape(shared, tmp_path, size, pictures):
-    model = shared / "models" / FAMILIES["inception"]
-    bundle = trtfit.convert(model, tmp_path / "out", target="jetpack-4.4", size=size)
+@pytest.mark.parametrize(("size", "target"), taking_turns([None, (640, 424)], TARGETS))
+def test_a_network_whose_size_follows_the_pictures_is_made_for_one_shape(shared, tmp_path, size, target):
+    model, pictures = shared / "models" / FAMILIES["inception"], ["person", "horses"] if size else ["dog"]
+    bundle = trtfit.convert(model, tmp_path / "out", target=target, size=size)
     recorded = json.loads(model.with_name("reference.json").read_text())
     recorded["images"] = {name: recorded["images"][name] for name in (f"photos/{each}.jpg" for each in pictures)}
     (tmp_path / "reference.json").write_text(json.dumps(recorded))

@@ -1,5 +1,7 @@
 """A real model of each family that has a reference, by the name of its bundle in the GPU tests."""
 
+import os
+
 FAMILIES = {
     "mobilenet3": "tf1_ssdlite_mobilenet_v3_small/model_opset13.onnx",
     "mobilenet2": "tf2_ssd_mobilenet_v2_320/model_opset13.onnx",
@@ -29,3 +31,10 @@ FAMILIES = {
 }
 WITH_EXTRAS = ("seg", "pose", "obb", "yunet", "maskrcnn")
 OWN_EXPORTS = ("tensorflow-masks", "tensorflow-pose", "torchvision-fcos")  # in tests/data/zoo
+
+
+def taking_turns(models, targets):
+    """Each model with one of the targets; with every one, if TRTFIT_TEST_ALL_TARGETS is set."""
+    if os.environ.get("TRTFIT_TEST_ALL_TARGETS"):
+        return [(model, target) for model in models for target in targets]
+    return [(model, targets[number % len(targets)]) for number, model in enumerate(models)]

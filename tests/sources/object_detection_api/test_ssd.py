@@ -1,12 +1,12 @@
 """Object Detection API SSDs convert, however their owners have edited them."""
 
-import os
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
 from support import sample
+from support.families import taking_turns
 from support.references import assert_reproduces
 from support.rtx import build_with_rtx
 
@@ -48,13 +48,7 @@ def test_the_sample_finds_its_shapes(target, tmp_path):
     sample.assert_finds_the_shapes(trtfit.load(bundle, backend="onnxruntime")(sample.PICTURE))
 
 
-def targets_for(number):
-    """The oldest and the one that builds here; the others take turns, unless all are asked for."""
-    oldest, *others, rtx = TARGETS
-    return TARGETS if os.environ.get("TRTFIT_TEST_ALL_TARGETS") else [oldest, others[number % len(others)], rtx]
-
-
-@pytest.mark.parametrize(("model", "target"), [(m, t) for number, m in enumerate(REAL) for t in targets_for(number)])
+@pytest.mark.parametrize(("model", "target"), taking_turns(REAL, TARGETS))
 def test_real_exports_give_tensorflows_answers(model, target, shared, tmp_path):
     path = shared / "models" / model
     bundle = trtfit.convert(path, tmp_path / "bundle", target=target)
