@@ -64,7 +64,7 @@ def test_it_is_the_model_that_its_exporter_makes_at_that_size(monkeypatch, tmp_p
 @pytest.mark.parametrize(
     "make, size, reason",
     [
-        (heads.yolov8, (100, 64), "multiples of 32"),
+        (heads.yolov8, (100, 64), "multiples of 32x32, such as 128x64"),
         (heads.yolov4, (64, 64), "shares of its input"),
         (lambda: tasks.with_own_nms(tasks.standard_nms()), (64, 64), "its own NMS"),
     ],

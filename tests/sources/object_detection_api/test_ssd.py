@@ -1,6 +1,5 @@
 """Object Detection API SSDs convert, however their owners have edited them."""
 
-
 import numpy as np
 import onnx
 import onnx_ir as ir

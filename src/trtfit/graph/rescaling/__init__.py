@@ -4,6 +4,7 @@ Its shapes are followed through the graph for a picture that is 2 times as wide 
 grows then tells what it is: a width, a height, a list of cells, or none of those.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
@@ -48,7 +49,8 @@ def rescaled(model: ir.Model, size: tuple[int, int]) -> ir.Model:
     scale = Scale(Fraction(size[0], own[0]), Fraction(size[1], own[1]))
     step = Scale.least_step(own, [(shapes[value], axes) for value, axes in kinds.items()])
     if size[0] % step[0] or size[1] % step[1]:
-        raise CannotRescale(f"its layers need a width in multiples of {step[0]}, and a height in those of {step[1]}")
+        width, height = (each * math.ceil(side / each) for side, each in zip(size, step, strict=True))
+        raise CannotRescale(f"its layers need multiples of {step[0]}x{step[1]}, such as {width}x{height}")
     for node, index, make in edits:
         node.replace_input_with(index, build.constant(make(scale)))
     for value, axes in kinds.items():
