@@ -16,7 +16,7 @@ import pytest
 from PIL import ImageGrab
 from support import camera_run, camera_servers
 from support import toy_detector as toy
-from support.camera_servers import COLOURS, INSTALLED, Mjpeg, Rtsp, needs_install, number_of, wait_until
+from support.camera_servers import COLOURS, INSTALLED, KEY_EVERY, Mjpeg, Rtsp, needs_install, number_of, wait_until
 from support.sample import PICTURE
 
 import trtfit
@@ -61,8 +61,9 @@ class Process:
         assert condition(), self.err
 
     def wait_for_frames(self, *sources):
+        """Past a key frame, before which GStreamer's H.264 decoder gives grey."""
         seen = {source: len(self.lines(source)) for source in sources}
-        self.wait_for(lambda: all(len(self.lines(source)) > seen[source] + 3 for source in sources))
+        self.wait_for(lambda: all(len(self.lines(source)) > seen[source] + KEY_EVERY for source in sources))
 
     def wait_for_notes(self, *notes):
         self.wait_for(lambda: all(note in "".join(self.err) for note in notes))

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-SIDE, RATE, BITS = 256, 50, 16
+SIDE, RATE, BITS, KEY_EVERY = 256, 50, 16, 10
 COLOURS = {"red": (230, 20, 20), "green": (20, 230, 20), "blue": (20, 20, 230)}
 PASSWORD = "hunter!2@#$&"
 INSTALLED = os.environ.get("TRTFIT_TEST_CAMERAS")
@@ -128,7 +128,8 @@ class Rtsp(_Camera):
         server = self._run([f"{INSTALLED}/bin/mediamtx", config], stdout=subprocess.PIPE, cwd=self._folder)
         _read_until(server, b"listener opened")
         encode = f"-f rawvideo -pix_fmt rgb24 -s {SIDE}x{SIDE} -r {RATE} -probesize 32 -i - -pix_fmt yuv420p"
-        encode += " -c:v libx264 -preset ultrafast -tune zerolatency -g 10 -threads 1 -f rtsp -rtsp_transport tcp"
+        encode += f" -c:v libx264 -preset ultrafast -tune zerolatency -g {KEY_EVERY} -threads 1"
+        encode += " -f rtsp -rtsp_transport tcp"
         publisher = self._run(["ffmpeg", "-v", "quiet", *encode.split(), self.name], stdin=subprocess.PIPE, bufsize=0)
         threading.Thread(target=self.film, args=[publisher.stdin.write], daemon=True).start()
         _read_until(server, b"is publishing")
