@@ -113,7 +113,7 @@ def write_detector(
             _evidence(lifted, cases, bool(options.evidence.images), precision.name),
             *_assumptions(lifted, detector.selection, confirmed),
             *lifted.claims,
-            *cost_of_size(lifted, pictures, detector.selection),
+            *cost_of_size(lifted, cases, detector.selection),
             *approximations(detector),
             *nms.approximations(form, task),
             *lowered.claims,
@@ -126,7 +126,7 @@ def write_detector(
     if lifted.head_file:
         _write(folder / HEAD_FILE, head_file.dumps(lifted.head_file))
     write_report(folder, manifest, [_comparison(detector, *pair) for pair in zip(cases, found, strict=True)])
-    if faster := advice(detector.input, pictures, options):
+    if faster := advice(detector.input, cases, options):
         note(faster)
     return manifest
 

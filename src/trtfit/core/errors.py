@@ -15,3 +15,8 @@ class BadInput(TrtfitError):
     """Bad usage, or a file that cannot be read."""
 
     exit_code = 2
+
+
+def in_words(error: OSError) -> str:
+    """Its cause and its file, without the number."""
+    return "{}{}".format(error.strerror or error, ": {}".format(error.filename) if error.filename else "")

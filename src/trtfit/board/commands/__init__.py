@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn, Optional, Sequence
 
 from ...core import __version__
 from ...core.console import note
-from ...core.errors import BadInput, Refused, TrtfitError
+from ...core.errors import BadInput, Refused, TrtfitError, in_words
 
 
 class Command(NamedTuple):
@@ -63,7 +63,7 @@ def dispatch(program: str, commands: Sequence[Command], argv: Optional[Sequence[
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
         return 141
     except OSError as error:
-        note("error: {}{}".format(error.strerror or error, ": {}".format(error.filename) if error.filename else ""))
+        note("error: " + in_words(error))
         return BadInput.exit_code
     except MemoryError:
         note("error: this machine ran out of memory. Close other programs, or use a smaller batch or size.")

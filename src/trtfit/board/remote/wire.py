@@ -3,7 +3,7 @@
 import json
 from typing import IO, Any, Dict, Tuple
 
-from ...core.errors import TrtfitError
+from ...core.errors import TrtfitError, in_words
 
 CHUNK = 2 << 20  # the most of a file in one message, and so the most that a cut connection loses
 _MARK = b"\x02trtfit "  # a login script may print anything
@@ -27,5 +27,5 @@ def receive(stream: IO[bytes]) -> Tuple[Dict[str, Any], bytes]:
 
 def as_failure(error: Exception) -> Dict[str, str]:
     if isinstance(error, OSError):
-        return {"error": "{}{}".format(error.strerror or error, ": {}".format(error.filename) * bool(error.filename))}
+        return {"error": in_words(error)}
     return {"error": str(error) if isinstance(error, TrtfitError) else "{}: {}".format(type(error).__name__, error)}
