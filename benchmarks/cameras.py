@@ -59,6 +59,9 @@ class NoDetector:
     def stream(self, pictures, classes):
         return ([] for _ in pictures)
 
+    def _pinned(self, pixels):
+        return pixels
+
 
 def own_cpu():
     return time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)

@@ -20,7 +20,7 @@ ARGUMENTS = {
     "convert": "model output target board consumer nms images labels size batch precision max_loss score_threshold "
     "iou_threshold weights head channels mean std fit fill best_class_only antialias class_agnostic expect trust "
     "proposals",
-    "build": "bundle_or_onnx precision nms batch size dla memory_mb rebuild",
+    "build": "bundle_or_onnx precision nms batch size dla memory_mb rebuild fuse",
     "load": "bundle backend precision threshold",
     "Detection": "box score class_id label",
 }
@@ -32,7 +32,7 @@ FLAGS = {
     "--best-class --every-class --antialias --no-antialias --class-agnostic --expect --trust --proposals",
     "eval": "--annotations --images --original --detections --backend --precision --threshold --limit --json "
     "--split --trust",
-    "build": "--precision --nms --batch --size --dla --memory --rebuild --output",
+    "build": "--precision --nms --batch --size --dla --memory --rebuild --output --fuse --no-fuse",
     "run": "--backend --precision --threshold --json --draw --frames --classes --show --reconnect",
     "bench": "--backend --precision --threshold --size --seconds --json",
     "deploy": "--to --python --ssh-config --output --target --board --for --precision --images --trust",

@@ -19,6 +19,18 @@ struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(8) float2 { float x, y; };
 static float2 make_float2(float x, float y) { return {x, y}; }
 static float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+static uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
+
+static float from_half(unsigned short bits) {
+    const int exponent = bits >> 10 & 31, digits = bits & 1023;
+    const float finite = exponent ? ldexpf(1024 + digits, exponent - 25) : ldexpf(digits, -24);
+    return copysignf(exponent < 31 ? finite : digits ? NAN : INFINITY, bits >> 15 ? -1 : 1);
+}
+
+static unsigned to_half(float value) {  // of a finite one
+    const int exponent = max(ilogbf(fabsf(value)), -14);
+    return signbit(value) << 15 | ((exponent + 14) * 1024 + (int)nearbyintf(ldexpf(fabsf(value), 10 - exponent)));
+}
 
 const int MAX_THREADS = 1024, STACK_BYTES = 32768;
 static Index threadIdx, blockIdx;

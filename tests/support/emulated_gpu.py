@@ -18,7 +18,7 @@ from trtfit.board import runtime
 from trtfit.board.device import cuda
 from trtfit.board.runtime import kernels
 
-_INVALID_CONTEXT, _CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 201, 900, 901
+_INVALID_CONTEXT, _ALREADY_REGISTERED, _CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 201, 712, 900, 901
 _libraries = []
 
 
@@ -125,6 +125,12 @@ class Driver:
         self._objects[result.value] = memory
 
     MemHostAlloc = MemAlloc
+
+    def MemHostRegister(self, address, size, flags):
+        if address in self._objects:
+            return _ALREADY_REGISTERED
+        self._objects[address] = array_at(address, (size,), np.uint8)
+        return 0
 
     def MemHostGetDevicePointer(self, result, address, flags):
         result.value = address

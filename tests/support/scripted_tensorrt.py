@@ -313,7 +313,10 @@ def install(trt, folder):
 
     _replace("device.cuda", gpu=lambda measure_free=True: stage.script["gpu"] and Gpu(*stage.script["gpu"]))
     _replace("device.nvrtc", find=lambda: stage.script.get("nvrtc"))
-    verdict = dict({"unproved": None, "margin": 9, "path": "graph", "slower": None}, **stage.script.get("verdict", {}))
+    verdict = dict(
+        {"unproved": None, "margin": 9, "path": "graph", "slower": None, "milliseconds": None},
+        **stage.script.get("verdict", {}),
+    )
 
     def prove_engine(bundle, variant, plan, precision, cache, dla):
         stage.record(proved_for_dla=dla)

@@ -42,7 +42,7 @@ def load(
     if _choose_backend(backend) == "tensorrt":
         from .runtime import tensorrt_backend
 
-        return tensorrt_backend.load(ensure_engine(opened, precision), opened.manifest, selection)
+        return tensorrt_backend.load(ensure_engine(opened, precision), opened, selection)
     network, variant = onnx_backend.open_network(opened, precision)
     precision = variant.precision or "fp32"
     if selection is None:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from .. import rules
 from ..consumers import Consumer
-from ..core.bundle import HEAD_FILE, PROBE
+from ..core.bundle import HEAD_FILE, PROBE, ROWS
 from ..core.bundle.manifest import Batch, Claim, Manifest, Repair
 from ..core.bundle.probe import dump_probe
+from ..core.bundle.rows import dump_rows
 from ..core.console import note
 from ..core.errors import BadInput
 from ..core.spec import Detection, Selection
@@ -17,7 +18,7 @@ from ..detector import Detector
 from ..detector.shortlisting import Propose
 from ..graph.edit import is_quantised
 from ..graph.saving import save
-from ..lower import nms
+from ..lower import fusing, nms
 from ..lower.network import box_count, lower_network
 from ..lower.nms.stage import Task
 from ..lower.precision.int8 import PER_CHANNEL_OPSET
@@ -96,6 +97,10 @@ def write_detector(
     if lowered.calibration:
         manifest = manifest._replace(calibration=CALIBRATION)
         _write(folder / CALIBRATION, lowered.calibration)
+    fused = fusing.describe(detector)
+    if fused and all(fusing.lies_in(fused.fusion, each) for each in (*networks.values(), *lowered.written.values())):
+        manifest = manifest._replace(fusion=fused.fusion)
+        (folder / ROWS).write_bytes(dump_rows(fused.rows))
     if consumer:
         manifest = _hand_over(folder, manifest, consumer, target)
 

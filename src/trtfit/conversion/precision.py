@@ -19,7 +19,7 @@ from ..core.steps.preprocess import prepare
 from ..core.steps.selecting import Candidates
 from ..detector import Detector
 from ..graph.evaluate import Session
-from ..lower.precision import calibration_cache, half, int8
+from ..lower.precision import calibration_cache, half, int8, placing
 from ..targets import Target
 from ..verify import gate
 from ..verify.pictures import spread_over
@@ -96,11 +96,15 @@ def _int8(networks: Networks, detector: Detector, precision: Precision, target: 
         raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
     by_cache = target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
     exact = _candidates(_single(networks), detector, _read(held_out))
+    addends = {} if by_cache else placing.addend_scales(_single(networks), _prepared(detector, _read(paths)))
     for spared in choices:
         used = {name: scale for name, scale in scales.items() if name not in spared}
+        stored: set[str] = set()
         if by_cache:
             used = calibration_cache.with_tensors_between(_single(networks), used, _prepared(detector, _read(paths)))
-        quantised = {batch: int8.quantise(network, used) for batch, network in networks.items()}
+        else:
+            used, stored = placing.place(_single(networks), used, spared, addends)
+        quantised = {batch: int8.quantise(network, used, stored) for batch, network in networks.items()}
         rough = _candidates(_single(quantised), detector, _read(held_out))
         losses = {"detections": gate.loss(exact, rough, detector.selection)}
         losses |= _extras_lost(networks, quantised, detector, _read(held_out))

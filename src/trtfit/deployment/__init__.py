@@ -46,7 +46,7 @@ def deploy(
 
         def serve(twins: list[Machine]) -> None:
             _on_each(twins, lambda board: board.stage(folder, request))
-            _build_once(_well(twins), Path(tempfile.mkdtemp(dir=scratch)) / "the engine")
+            _build_once(_well(twins), Path(tempfile.mkdtemp(dir=scratch)))
 
         try:
             _at_once(serve, _grouped(boards, lambda board: (board.kind, board.twins)).values())
@@ -69,7 +69,7 @@ def _supply(boards: list[Machine], kind: Kind, parcel_for: Callable[[Kind], Parc
         board.parcel = parcel
 
 
-def _build_once(twins: list[Machine], engine: Path) -> None:
+def _build_once(twins: list[Machine], scratch: Path) -> None:
     waiting, loan = sorted(twins, key=lambda board: not board.ahead), None
     for _ in range(_TURNS):
         if loan or all(board.ahead for board in waiting) or len(waiting) == 1:
@@ -77,7 +77,7 @@ def _build_once(twins: list[Machine], engine: Path) -> None:
         builder = waiting.pop(0)
         with builder.failing_alone():
             builder.build(None)
-            loan = builder.lend(engine)
+            loan = builder.lend(scratch)
             builder.install()
     _on_each(waiting, lambda board: _finish(board, None if board.ahead else loan))
 

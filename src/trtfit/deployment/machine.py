@@ -30,11 +30,11 @@ class Kind(NamedTuple):
 
 
 class Loan(NamedTuple):
-    """An engine that one board has built and proved, for its twins."""
+    """The engines that one board has built and proved, for its twins."""
 
     lender: str
     result: dict[str, Any]
-    engine: Path
+    folder: Path  # holds them by their numbers
 
 
 class Machine:
@@ -98,8 +98,12 @@ class Machine:
     def build(self, loan: Loan | None) -> None:
         if loan:
             self._tell(f"Taking the engine that {loan.lender} built, to prove it here.")
-            checksum = loan.result["record"]["sha256"]
-            self._send(checksum, loan.engine, self._connection.ask("received", checksum=checksum)["bytes"])
+            for number, checksum in enumerate(record["sha256"] for record in loan.result["engines"].values()):
+                self._send(
+                    checksum,
+                    loan.folder / f"engine {number + 1}",
+                    self._connection.ask("received", checksum=checksum)["bytes"],
+                )
         if self._connection.ask("start", lent=loan and loan.result)["resumed"]:
             self._tell("Picking up the build that an earlier `deploy` started.")
         result = self._follow()
@@ -108,12 +112,13 @@ class Machine:
             raise Refused(result["error"].replace("`trtfit doctor`", f"`{self._route.quoted_python} {pyz} doctor`"))
         self.result = result
 
-    def lend(self, path: Path) -> Loan:
+    def lend(self, folder: Path) -> Loan:
         self._display.status(self.name, "fetching its engine for the boards like it")
-        with path.open("wb") as file:
-            while data := self._connection.exchange("get", engine=self.result["engine"], offset=file.tell())[1]:
-                file.write(data)
-        return Loan(self.name, self.result, path)
+        for number, name in enumerate(self.result["engines"]):
+            with (folder / f"engine {number + 1}").open("wb") as file:
+                while data := self._connection.exchange("get", engine=name, offset=file.tell())[1]:
+                    file.write(data)
+        return Loan(self.name, self.result, folder)
 
     def install(self) -> None:
         self.installed = self._connection.ask("install")["installed"]

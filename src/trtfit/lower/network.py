@@ -20,6 +20,7 @@ from . import shortlist
 from .batch import rebatch
 from .finishing import FLOAT, batch_axis, finish
 from .normalisation import normalise
+from .tuning import tuned
 
 DECODE_PREFIX = FP32_PREFIX + "decode/"
 EXTRA_OUTPUTS = {KEYPOINTS: "keypoints", ROTATED: "rotated_boxes", MASKS: "mask_weights"}
@@ -32,7 +33,8 @@ def lower_network(
 
     A detector that shortlists gives any "proposals", and its "origins", last.
     """
-    repaired = [rules.repair(each, target, lowest_opset) for each in shortlist.networks(detector)]
+    trunk, *others = shortlist.networks(detector)
+    repaired = [rules.repair(each, target, lowest_opset) for each in (tuned(trunk), *others)]
     (model, *later), repairs = [each for each, _ in repaired], _added_up(some for _, some in repaired)
     if batch != Batch():
         model = rebatch(model, batch)

@@ -9,8 +9,10 @@ from ...core.errors import Refused
 from ...core.files import remove
 from ..device import machine
 from . import child, plan, store, timings
+from .buildlog import LogFile
 from .choice import Choice, other_target
 from .host import Host
+from .records import proof_key
 from .source import Source, fixed_shape
 from .supervisor import Failure, Outcome, Supervisor
 
@@ -21,11 +23,24 @@ class Attempts:
     def __init__(self, supervisor: Supervisor, source: Source, choice: Choice, host: Host, slot: store.Slot) -> None:
         self._supervisor, self._source, self._choice, self._host, self._slot = supervisor, source, choice, host, slot
 
-    def run(self, earlier: Optional[Dict[str, Any]] = None) -> Dict[str, Any]:
-        """Leaves the engine as the slot's candidate, and returns what its record is to say.
+    def keep(self, earlier: Optional[Dict[str, Any]]) -> Dict[str, Any]:
+        """Puts the engine into the slot, whose lock the caller holds, and returns its record.
 
         With the record of an `earlier` engine, that engine is proved again instead of being built.
         """
+        host, slot = self._host, self._slot
+        self._supervisor.log = LogFile(slot.log, keep=earlier is not None)
+        try:
+            outcome = self._run(earlier)
+            return slot.keep(
+                dict(outcome, proof=proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
+            )
+        finally:
+            slot.clear_candidate()
+            self._supervisor.log.close()
+
+    def _run(self, earlier: Optional[Dict[str, Any]]) -> Dict[str, Any]:
+        """Leaves the engine as the slot's candidate, and returns what its record is to say."""
         variants, fell_back, kept = self._choice.variants, None, None
         if earlier:
             kept = next(variant for variant in variants if variant.file == earlier["graph"])
@@ -45,7 +60,7 @@ class Attempts:
             other = "`plain` form." if variant.consumer else "`none` form, with the runtime's own NMS."
             self._supervisor.tell("Falling back to the " + other)
             ladder.forget_tactics()
-        raise Refused(self._explain(failure, variant))
+        raise Refused(_summary(failure) if self._choice.fused else self._explain(failure, variant))
 
     def _plan(self, variant: Variant) -> plan.Ladder:
         shapes = [fixed_shape(tensor, 1, self._choice.request.size) for tensor in variant.inputs]

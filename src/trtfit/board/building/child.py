@@ -131,9 +131,10 @@ class _Worker:
         from .. import proving
 
         bundle, recipe = open_bundle(job.bundle), job.recipe
-        verdict = proving.engine(bundle, job.variant, plan, recipe.precision, job.candidate.parent, recipe.dla)
+        given = bundle, job.variant, plan, recipe.precision, job.candidate.parent
+        verdict = proving.fused(*given) if recipe.maps else proving.engine(*given, recipe.dla)
         _expect_agreement(verdict.wrong)
-        return {name: getattr(verdict, name) for name in ("unproved", "margin", "path", "slower")}
+        return {name: getattr(verdict, name) for name in ("unproved", "margin", "path", "slower", "milliseconds")}
 
 
 def _expect_agreement(difference: Optional[str]) -> None:

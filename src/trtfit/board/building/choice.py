@@ -17,13 +17,16 @@ class Choice(NamedTuple):
     variants: Tuple[Variant, ...]  # with the batch range that is to be built
     precision: str
     request: Request
+    fused: bool = False
 
     def recipe(self, source: Source, variant: Variant) -> Recipe:
         calibrated = self.precision == "int8" and variant.precision != "int8"
         name = source.bundle.manifest.calibration if calibrated else None
         calibration = source.bundle.checked(name).absolute() if name else None
         shapes = self._shapes(variant.inputs, variant.batch)
-        return Recipe(source.graph(variant.file), self.precision, shapes, calibration, self.request.dla)
+        fusion = source.bundle.manifest.fusion
+        maps = fusion.maps if fusion and self.fused else ()
+        return Recipe(source.graph(variant.file), self.precision, shapes, calibration, self.request.dla, maps)
 
     def stage_recipe(self, source: Source, variant: Variant) -> Optional[Recipe]:
         if variant.nms_stage is None:

@@ -9,7 +9,7 @@ from ...core.bundle.manifest import PRECISIONS
 from ...core.files import remove
 from . import published, store
 from .host import Host
-from .pipeline import REVISION
+from .records import FUSED, REVISION
 from .source import Source
 
 
@@ -22,7 +22,9 @@ class Stored(NamedTuple):
 def stored_engines(source: Source, host: Optional[Host]) -> Iterator[Stored]:
     """Without a `host`, no engine counts as another machine's."""
     folder = store.engine_folder(source.bundle.folder)
-    name = re.compile(r"{}({})-[0-9a-f]{{12}}\.engine".format(re.escape(source.engine_prefix), "|".join(PRECISIONS)))
+    name = re.compile(
+        r"{}({})({})?-[0-9a-f]{{12}}\.engine".format(re.escape(source.engine_prefix), "|".join(PRECISIONS), FUSED)
+    )
     own_folder = folder == source.bundle.folder.absolute() / ENGINES
     for path in sorted(folder.glob("*.engine")):
         record = store.read_json(path.with_suffix(".json"))

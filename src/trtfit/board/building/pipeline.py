@@ -12,20 +12,18 @@ from ..device import machine
 from ..device.gauges import open_gauge
 from ..device.memory import Meter
 from ..runtime.built_engine import BuiltEngine
-from . import child, delivery, published, store
+from . import child, delivery, fused, payoff, published, store
 from . import host as hosts
 from .attempts import Attempts
-from .buildlog import LogFile
 from .choice import Choice, choose, other_target
 from .host import Host
 from .progress import Progress
+from .records import engine_in, find, proof_holds, record_of, slot_for
 from .request import Request
 from .source import Source, open_source
 from .supervisor import Supervisor
 
 LAST_BUILD = "last-build.json"
-REVISION = 1  # raise it when engines built by an earlier trtfit must no longer be used
-PROOF_REVISION = 2  # raise it when they must only be proved again
 
 
 def build(
@@ -38,13 +36,17 @@ def build(
     dla: bool = False,
     memory_mb: Optional[int] = None,
     rebuild: bool = False,
+    fuse: Optional[bool] = None,
 ) -> Path:
     """Builds and proves a TensorRT engine for this machine, unless it is there already, and returns its path.
 
     `precision`, `nms` and `batch` (the largest) default to the bundle's. `size` is the width and height for an ONNX
     file that leaves them open. `memory_mb` limits the builder's process. Progress goes to standard error.
+
+    With `fuse`, a second engine is built for `load`, which leaves decoding to a faster kernel. That is the default
+    from TensorRT 8 on, where the first engine's timings make it quick.
     """
-    return build_engine(bundle_or_onnx, Request(precision, nms, batch, size, dla), memory_mb, rebuild)[0]
+    return build_engine(bundle_or_onnx, Request(precision, nms, batch, size, dla, fuse), memory_mb, rebuild)[0]
 
 
 def build_engine(
@@ -59,8 +61,9 @@ def build_engine(
         source = open_source(bundle_or_onnx, request.size)
         host = _survey(supervisor)
         consumer = _consumer(source)
-        engine = _obtain(supervisor, source, choose(source, request, host, consumer), host, rebuild)
-        remark = None if source.bare else published.publish(source.bundle, engine, record_of(engine), host)
+        choice = choose(source, request, host, consumer)
+        engine = _obtain(supervisor, source, choice, host, rebuild)
+        remark = None if source.bare else published.publish(source.bundle, engine, record_of(engine.path), host)
         if remark:
             supervisor.tell(remark)
         if consumer:
@@ -72,16 +75,16 @@ def build_engine(
             with store.locked(engine.path.with_name(LAST_BUILD)):
                 last = {"for": _owner(source, host), "request": request._asdict()}
                 store.write_json(engine.path.with_name(LAST_BUILD), last)
+        engine = fused.obtain(supervisor, source, choice, host, engine, rebuild)
+        remark = payoff.of_int8(source, choice, host)
+        if remark:
+            supervisor.tell(remark)
     return engine.path, engine
 
 
 def has_engine(source: Source, request: Request, host: Host) -> bool:
     """Whether a build would at most have to prove one."""
-    return _find(_slot(source, choose(source, request, host, _consumer(source)), host), host) is not None
-
-
-def record_of(engine: BuiltEngine) -> Dict[str, Any]:
-    return store.read_json(engine.path.with_suffix(".json"))
+    return find(slot_for(source, choose(source, request, host, _consumer(source)), host), host) is not None
 
 
 def survey() -> Host:
@@ -95,20 +98,22 @@ def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional
     source, host = Source(bundle), hosts.identify()
     request = _last_request(source, host)
     if precision not in (None, request.precision or bundle.manifest.precision):
-        request = Request(precision, batch=request.batch)
+        request = Request(precision, batch=request.batch, fuse=request.fuse)
     request = request._replace(nms=nms or request.nms)
     request.validate()
     choice = choose(source, request, host)
-    slot = _slot(source, choice, host)
-    record = _find(slot, host)
-    engine = _engine(slot, record, choice)
-    if engine is not None and _proof_holds(record, host):
+    slot = slot_for(source, choice, host)
+    record = find(slot, host)
+    engine = engine_in(slot, record, choice)
+    if engine is not None and proof_holds(record, host):
         source.graph(engine.variant.file)
-        return engine
+        return fused.stored(source, choice, host, engine)
     with _supervising(None) as supervisor:
         if engine is None:
             supervisor.tell("This bundle has no current {} engine for this machine.".format(choice.precision.upper()))
-        return _obtain(supervisor, source, choice, _survey(supervisor), rebuild=False)
+        host = _survey(supervisor)
+        engine = _obtain(supervisor, source, choice, host, rebuild=False)
+        return fused.obtain(supervisor, source, choice, host, engine, rebuild=False)
 
 
 @contextlib.contextmanager
@@ -141,33 +146,28 @@ def _survey(supervisor: Supervisor) -> Host:
 
 
 def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, rebuild: bool) -> BuiltEngine:
-    progress, slot = supervisor.progress, _slot(source, choice, host)
+    progress, slot = supervisor.progress, slot_for(source, choice, host)
     progress.enter("checking the files")
     choice.recipe(source, choice.variants[0])
     mismatch = other_target(source, host, choice.request)
     if mismatch:
         supervisor.tell(mismatch)
     with store.locked(slot.engine, lambda: progress.enter("waiting for another build of the same engine")):
-        record = None if rebuild else _find(slot, host)
-        earlier = record if _engine(slot, record, choice) else None
-        if _proof_holds(earlier, host):
+        record = None if rebuild else find(slot, host)
+        earlier = record if engine_in(slot, record, choice) else None
+        if proof_holds(earlier, host):
             verdict = "The engine is up to date"
         else:
             if earlier:
                 supervisor.tell("The engine is here, but its proof is not current. Proving it again.")
-            supervisor.log = LogFile(slot.log, keep=earlier is not None)
             try:
-                outcome = Attempts(supervisor, source, choice, host, slot).run(earlier)
-                outcome.update(proof=proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
-                record = slot.keep(outcome)
+                record = Attempts(supervisor, source, choice, host, slot).keep(earlier)
             finally:
-                slot.clear_candidate()
-                supervisor.log.close()
                 if earlier and not source.bare:
                     _withdraw_if_disproved(supervisor, source, slot, earlier)
             done = "Done" if earlier else "Built"
             verdict = "{} in {}, with a peak of {} MB".format(done, progress.elapsed, record["peak_mb"])
-    engine = _engine(slot, record, choice)
+    engine = engine_in(slot, record, choice)
     assert record is not None and engine is not None
     proof = "It is NOT PROVED: {}.".format(record.get("unproved"))
     supervisor.tell("{}. {}".format(verdict, proof if record.get("unproved") else "It gives the original's answers."))
@@ -197,43 +197,6 @@ def _consumer(source: Source) -> Optional[str]:
     return first.consumer if first.engine else None  # some consumers take no engine
 
 
-def _slot(source: Source, choice: Choice, host: Host) -> store.Slot:
-    variant, request = choice.variants[0], choice.request
-    facts = {
-        "revision": REVISION,
-        "files": source.content,
-        "graph": variant.file,
-        "precision": choice.precision,
-        "batch": variant.batch,
-        "size": request.size,
-        "dla": request.dla,
-        "machine": host.identity,
-    }
-    return store.Slot(store.engine_folder(source.bundle.folder), source.engine_prefix + choice.precision, facts)
-
-
-def _find(slot: store.Slot, host: Host) -> Optional[Dict[str, Any]]:
-    """GPUs of one name can differ in size, as the Xavier NX's and the AGX Xavier's do."""
-    record = slot.find()
-    return record if record and record.get("multiprocessors", host.multiprocessors) == host.multiprocessors else None
-
-
-def _engine(slot: store.Slot, record: Optional[Dict[str, Any]], choice: Choice) -> Optional[BuiltEngine]:
-    record = record or {}
-    built = [variant for variant in choice.variants if variant.file == record.get("graph")]
-    path = record.get("path", runtime.GRAPH)
-    return BuiltEngine(slot.engine, built[0], choice.precision, path, record.get("slower")) if built else None
-
-
-def proof_key() -> str:
-    return store.digest([PROOF_REVISION, runtime.kernel_source().decode()])
-
-
-def _proof_holds(record: Optional[Dict[str, Any]], host: Host) -> bool:
-    """It does not cover other kernels than those that it ran, nor kernels that could not be compiled then."""
-    return bool(record and record.get("proof") == proof_key() and (record.get("had_nvrtc") or not host.own_nms))
-
-
 def _owner(source: Source, host: Host) -> str:
     return source.content + " " + host.model
 
@@ -242,6 +205,7 @@ def _last_request(source: Source, host: Host) -> Request:
     last = store.read_json(store.engine_folder(source.bundle.folder) / LAST_BUILD)
     try:
         request = Request(**{name: last["request"][name] for name in ("precision", "nms", "batch", "dla")})
+        request = request._replace(fuse=last["request"].get("fuse"))
         request.validate()
     except (KeyError, TypeError, BadInput):
         return Request()

@@ -17,6 +17,7 @@ class Request(NamedTuple):
     batch: Optional[int] = None
     size: Optional[Tuple[int, int]] = None
     dla: bool = False
+    fuse: Optional[bool] = None  # None leaves it to this TensorRT
 
     def validate(self) -> None:
         for name, value, known in (("precision", self.precision, PRECISIONS), ("nms", self.nms, NMS_FORMS)):

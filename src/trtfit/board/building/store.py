@@ -103,6 +103,16 @@ class Slot:
             raise
         return record
 
+    def give_up(self, reason: str) -> None:
+        """So that it is not tried again and again."""
+        remove(self.engine)
+        with contextlib.suppress(OSError):  # a full disk may be the reason
+            write_json(self._record, {"key": self._key, "given_up": reason})
+
+    def given_up(self) -> Optional[str]:
+        record = read_json(self._record)
+        return record.get("given_up") if record.get("key") == self._key else None
+
     def reopen(self) -> None:
         """Makes a copy of the engine the candidate, to be proved again."""
         with self.engine.open("rb") as engine, replacing(self.candidate, _partial(self.candidate)) as copy:

@@ -32,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch", type=int, metavar="N", help="the largest batch (default: the bundle's)")
     parser.add_argument("--size", type=arguments.size, metavar="WxH", help="for an ONNX file that leaves its size open")
     parser.add_argument("--dla", action="store_true", help="use the DLA, and list the layers left to the GPU")
+    fusing = "a second, faster engine for `run`"
+    parser.add_argument("--fuse", action="store_true", default=None, help="build {}, even on TensorRT 7".format(fusing))
+    parser.add_argument("--no-fuse", action="store_false", default=None, dest="fuse", help="neither build nor use it")
     parser.add_argument("--memory", type=int, metavar="MB", help="the most that the builder's process may hold")
     parser.add_argument("--rebuild", action="store_true", help="build even if the engine is up to date")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="also copy the engine to this file")
@@ -50,6 +53,7 @@ def main(args: argparse.Namespace) -> int:
         dla=args.dla,
         memory_mb=args.memory,
         rebuild=args.rebuild,
+        fuse=args.fuse,
     )
     if args.output is not None:
         export(engine, args.output)

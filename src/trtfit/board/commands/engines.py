@@ -9,7 +9,7 @@ from ...core.errors import Refused
 from ...core.files import MB
 from ..building import host as hosts
 from ..building import inventory
-from ..building.pipeline import proof_key
+from ..building.records import proof_key
 from ..building.source import open_source
 from .build import add_source
 

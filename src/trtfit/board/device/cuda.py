@@ -137,6 +137,9 @@ class PinnedMemory(_Owned):
 
     def __init__(self, size: int) -> None:
         self._own(_result(c_void_p, "cuMemHostAlloc", c_size_t(max(size, 1)), _PORTABLE_AND_MAPPED), "cuMemFreeHost")
+        self._map(size)
+
+    def _map(self, size: int) -> None:
         self.size = size
         self.host_address = self.handle.value or 0
         self.address: int = _result(c_void_p, "cuMemHostGetDevicePointer_v2", self.handle, 0).value
@@ -146,6 +149,17 @@ class PinnedMemory(_Owned):
             "shape": (size,),
             "data": (self.handle.value, False),
         }
+
+
+class PinnedInPlace(PinnedMemory):
+    """The memory of a contiguous array, pinned for as long as this lives. A Nano and a TX2 raise `CudaError`."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        address = c_void_p(array.ctypes.data)
+        call("cuMemHostRegister_v2", address, c_size_t(array.nbytes), _PORTABLE_AND_MAPPED)
+        self._own(address, "cuMemHostUnregister")
+        self._array = array
+        self._map(array.nbytes)
 
 
 class Event(_Owned):

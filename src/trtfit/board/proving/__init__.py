@@ -8,7 +8,7 @@ from ...core.bundle.manifest import Variant
 from ...core.bundle.probe import load_probe, load_tensor_probe
 from ..device import cuda
 from ..device.adapter.running import Engine
-from ..runtime.paths import open_path
+from ..runtime.paths import open_fused, open_path
 from ..runtime.pipeline import Pipeline
 from ..runtime.session import Session
 from . import consumer, raw, suppression
@@ -33,6 +33,21 @@ def engine(
     proof = DetectorProof(manifest, variant, probe, precision)
     verdict = proof.engine_alone(session)
     return verdict if verdict.wrong else proof.with_paths(verdict, on_path, dla)
+
+
+def fused(bundle: Bundle, variant: Variant, plan: bytes, precision: str, cache: Optional[Path] = None) -> Verdict:
+    """The same for a fused engine, which is of use only in a CUDA graph."""
+    manifest, selection = bundle.manifest, bundle.manifest.selection
+    assert selection
+    with cuda.Current():
+        session = open_fused(Engine(plan), cache, bundle, variant)
+
+    def on_path(path: str) -> Pipeline:
+        return open_path(path, session, lambda: Engine(plan), cache, manifest, variant, selection)
+
+    proof = DetectorProof(manifest, variant, load_probe(bundle.checked(PROBE)), precision)
+    verdict = proof.engine_alone(session)
+    return verdict if verdict.wrong else proof.fused(verdict, on_path, bool(session.half_lanes))
 
 
 def nms_stage(bundle: Bundle, variant: Variant, plan: bytes, precision: str) -> Optional[str]:

@@ -19,6 +19,8 @@ from .places import decoy, patterns
 from .table import Table, as_probe, measure_for, table_of
 from .verdict import Verdict, too_weak
 
+_TIMED_RUNS = 8
+
 
 class DetectorProof:
     def __init__(self, manifest: Manifest, variant: Variant, probe: Probe, precision: str) -> None:
@@ -54,9 +56,22 @@ class DetectorProof:
         for path in (LAUNCHES,) if dla else (GRAPH, LAUNCHES):
             problem = _try_path(proof, open_path, path)
             if not problem:
-                return verdict._replace(path=path, slower=slower)
+                return verdict._replace(path=path, slower=slower, milliseconds=self._time(open_path(path)))
             slower = slower or problem
         return verdict._replace(path=CPU, slower=slower)
+
+    def fused(self, verdict: Verdict, open_path: Callable[[str], Pipeline], halved: bool) -> Verdict:
+        """`halved` is whether it takes the picture in FP16."""
+        proof = PathProof(self._manifest, self._variant, self._precision, self._frames, self._network, halved)
+        problem = _try_path(proof, open_path, GRAPH) or proof.thresholds(open_path(GRAPH))
+        return Verdict(wrong=problem) if problem else verdict._replace(milliseconds=self._time(open_path(GRAPH)))
+
+    def _time(self, pipeline: Pipeline) -> Optional[float]:
+        """The best run counts, since a Jetson's GPU takes a while to speed up."""
+        if self._precision == "fp32":  # it is compared with nothing
+            return None
+        frames = [self._frames[True]] * self._variant.batch.opt
+        return round(1000 * min(pipeline.time_stages(frames)["network"] for _ in range(_TIMED_RUNS)), 4)
 
     def _network(self, is_probe: bool, table: Table) -> Optional[str]:
         earlier = self._passed.get(is_probe)

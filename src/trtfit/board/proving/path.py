@@ -23,6 +23,7 @@ from .suppression import CANDIDATES
 from .table import Table, table_of
 
 _DEEP_HEAP = 2500  # more than the NMS kernel sorts in shared memory
+_CANDIDATE_COUNTS = (8, 100, 1000)
 
 NetworkCheck = Callable[[bool, Table], Optional[str]]  # first, whether it was the probe
 
@@ -31,19 +32,39 @@ class PathProof:
     """`frames` are the decoy and the probe's picture. Each check gives None, or what is wrong."""
 
     def __init__(
-        self, manifest: Manifest, variant: Variant, precision: str, frames: Sequence[np.ndarray], network: NetworkCheck
+        self,
+        manifest: Manifest,
+        variant: Variant,
+        precision: str,
+        frames: Sequence[np.ndarray],
+        network: NetworkCheck,
+        halved: bool = False,
     ) -> None:
         assert manifest.input and manifest.selection and manifest.classes
         self._manifest, self._variant, self._precision = manifest, variant, precision
         self._spec, self._selection, self._classes = manifest.input, manifest.selection, manifest.classes
         self._frames, self._network = frames, network
-        self._planes = [prepare(self._spec, frame) for frame in frames]
-        self._grey_planes = prepare(self._spec, frames[False][..., [1, 1, 1]])
+        planes = [prepare(self._spec, frame) for frame in (*frames, frames[False][..., [1, 1, 1]])]
+        *self._planes, self._grey_planes = [each.astype(np.float16) if halved else each for each in planes]
         self._answers: dict = {}  # by frame, the `Table` that the pipeline last had for it
 
     def check(self, pipeline: Pipeline) -> Optional[str]:
         checks = self._batches, self._arrays, self._formats, self._scenes, self._stream
         return next(filter(None, (check(pipeline) for check in checks)), None)
+
+    def thresholds(self, pipeline: Pipeline) -> Optional[str]:
+        """After `check`. A fused pipeline drops rows before it has decoded them, so some must lie on either side."""
+        pattern, scores = patterns(self._variant.batch.max)[0], np.sort(self._answers[True][0].scores, axis=None)
+        for count in _CANDIDATE_COUNTS:
+            selection = self._selection._replace(score_threshold=max(float(scores[-min(count, len(scores))]), 0))
+            pipeline.select_by(selection)
+            pipeline.start([self._frames[is_probe] for is_probe in pattern])
+            found, tensors = pipeline.finish(), pipeline.tensors()
+            for item, is_probe in enumerate(pattern):
+                problem = self._detections(found[item], self._answer(tensors, item), is_probe, selection, COPIED)
+                if problem:
+                    return "at a threshold of {:.3g}, {}".format(selection.score_threshold, problem)
+        return None
 
     def _batches(self, pipeline: Pipeline) -> Optional[str]:
         """Arrays first, then frame buffers in OpenCV's order. A short batch comes last."""

@@ -13,6 +13,7 @@ class Verdict(NamedTuple):
     margin: Optional[float] = None  # how many times further off the engine could have been
     path: str = GRAPH  # the fastest of `runtime.PATHS` that gave right answers
     slower: Optional[str] = None  # why that is not the fastest of all
+    milliseconds: Optional[float] = None  # that the GPU takes for the network, at the usual batch
 
 
 def too_weak(unseen: Optional[str]) -> Optional[str]:

@@ -14,7 +14,8 @@ from ...core.console import note
 from ...core.errors import Refused
 from ...core.files import remove
 from ..building import store
-from ..building.pipeline import build_engine, record_of
+from ..building.pipeline import build_engine
+from ..building.records import record_of
 from ..building.request import Request
 from . import wire
 
@@ -101,10 +102,11 @@ def _build(bundle: Path, request: Request, lent: bool) -> Dict[str, Any]:
             raise
         note("The other board's engine does not serve here: {}\nBuilding one.".format(str(error).splitlines()[0]))
         _, engine = build_engine(bundle, request, rebuild=True)
-    record = record_of(engine)
+    record = record_of(engine.path)
     measurable = open_bundle(bundle).manifest.selection and not engine.variant.consumer
     speed = _frames_a_second(bundle) if measurable else None
-    return {"engine": engine.path.name, "record": record, "precision": engine.precision, "fps": speed}
+    engines = {path.name: record_of(path) for path in (engine.path, engine.fused) if path}
+    return {"engines": engines, "record": record, "precision": engine.precision, "fps": speed}
 
 
 def _frames_a_second(bundle: Path) -> Optional[float]:

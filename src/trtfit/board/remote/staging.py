@@ -109,11 +109,11 @@ class Staging:
         return {"ahead": has_engine(source, self._request, self._host)}
 
     def start(self, lent: Optional[Dict[str, Any]]) -> Dict[str, bool]:
-        """`lent` is the result of a twin's build, whose engine has been sent."""
-        if lent:
-            engine = self._bundle / ENGINES / lent["engine"]
-            link(self._store / lent["record"]["sha256"], engine)
-            store.write_json(engine.with_suffix(".json"), {name: lent["record"][name] for name in _OF_THE_BUILD})
+        """`lent` is the result of a twin's build, whose engines have been sent."""
+        for name, record in lent["engines"].items() if lent else ():
+            engine = self._bundle / ENGINES / name
+            link(self._store / record["sha256"], engine)
+            store.write_json(engine.with_suffix(".json"), {field: record[field] for field in _OF_THE_BUILD})
         if not self._resumed:
             self._job.start(self._plan, self._request, bool(lent))
         return {"resumed": self._resumed}

@@ -8,4 +8,6 @@ PATHS = GRAPH, LAUNCHES, CPU = "graph", "launches", "cpu"
 
 
 def kernel_source() -> bytes:
-    return b"\n".join(pkgutil.get_data(__name__, name) or b"" for name in ("resize.cu", "nms.cu", "extras.cu"))
+    return b"\n".join(
+        pkgutil.get_data(__name__, name) or b"" for name in ("resize.cu", "nms.cu", "extras.cu", "decode.cu")
+    )

@@ -12,3 +12,4 @@ class BuiltEngine(NamedTuple):
     precision: str
     runs_on: str  # the one of `runtime.PATHS` that was proved with it
     slower: Optional[str]  # why that is not the fastest
+    fused: Optional[Path] = None  # a proved engine that leaves decoding to the runtime, which then takes that one

@@ -12,6 +12,7 @@ from ...core.results import Arrays, DetectionWithExtras, attach, with_extras
 from ...core.spec import Classes, Detection, InputSpec, Selection
 from ..device import cuda
 from . import kernels
+from .gpu_decode import Decoder
 from .gpu_resize import Resizer
 
 _BOX = struct.Struct("4f8x")  # of a Found
@@ -71,7 +72,8 @@ class Selector:
     """The runtime's own NMS, on `boxes` [batch, box_count, 4] and `scores` [batch, box_count, classes].
 
     It leaves each detection's row and column in `picks`, as int32 [batch, capacity, 2]. Where `rotated` boxes
-    [batch, box_count, 5] decide what is suppressed, a later kernel must set `spent_counts` to zero.
+    [batch, box_count, 5] decide what is suppressed, a later kernel must set `spent_counts` to zero. A `decoder` finds
+    the candidates without `scores`, and writes their `boxes`.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class Selector:
         scores: int,
         scores_shape: tuple,
         rotated: Optional[int] = None,
+        decoder: Optional[Decoder] = None,
     ) -> None:
         batch, box_count, classes = scores_shape
         self._module, self._stream = module, stream
@@ -115,13 +118,18 @@ class Selector:
             level_count=len(selection.levels),
             levels=selection.levels,
         )
+        self._decoding = decoder and (decoder, decoder.job(self._job))
         self._last_job, self._overlaps, self.spent_counts = self._job, None, None
         if rotated is not None and selection.iou_threshold is not None:
             self._drop, self.spent_counts = module.kernel("drop_overlapped"), key_counts
             self._overlaps, self._last_job = self._by_rotated_boxes(rotated, batch)
 
     def enqueue(self, batch: int) -> None:
-        self._stream.launch(self._find, (self._blocks, batch, 1), kernels.THREADS, self._job)
+        if self._decoding:
+            decoder, job = self._decoding
+            decoder.enqueue(job, batch)
+        else:
+            self._stream.launch(self._find, (self._blocks, batch, 1), kernels.THREADS, self._job)
         if self._overlaps is not None:
             self._stream.launch(self._drop, (kernels.OVERLAP_BLOCKS, batch, 1), kernels.THREADS, self._overlaps)
         self._stream.launch(self._suppress, (batch, 1, 1), kernels.SUPPRESS_THREADS, self._last_job)

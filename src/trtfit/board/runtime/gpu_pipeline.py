@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Any, Callable, Dict, List, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ...core.spec import ROTATED, Detection, Selection
 from ..device import cuda
 from ..device.adapter.running import Engine
 from . import gpu_extras, kernels
+from .gpu_decode import Decoder
 from .gpu_nms import Collector, Results, Selector
 from .gpu_resize import Resizer
 from .pipeline import Pipeline, needs_own_nms
@@ -49,8 +50,8 @@ class GpuPipeline(Pipeline):
             self._resized = cuda.Event()
             self._session.set_shapes({self._input.name: (self.batch.max,) + self._input.shape[1:]})
             planes = self._session.address(self._input.name)
-            self._resizer = Resizer(module, self._stream, manifest.input, planes, self.batch.max)
-            self._results, self._nms = self._output_stage(module, manifest, variant, selection)
+            self._resizer = Resizer(module, self._stream, manifest.input, planes, self.batch.max, session.half_lanes)
+            self._results, self._nms = self._output_stage(selection, session.decoder)
         self.start([np.zeros((1, 1, 3), np.uint8)])  # so that the caller's first frame is as fast as the rest
         self.finish()
 
@@ -81,8 +82,7 @@ class GpuPipeline(Pipeline):
             return
         with _CURRENT:
             self._stream.wait()
-            recipe = self._module, self._manifest, self._variant, selection
-            stage = self._set_aside.get(selection) or self._output_stage(*recipe) + ({},)
+            stage = self._set_aside.get(selection) or self._output_stage(selection, self._session.decoder) + ({},)
             self._set_aside = {self._selection: (self._results, self._nms, self._graphs)}
         self._selection, (self._results, self._nms, self._graphs) = selection, stage
 
@@ -109,9 +109,14 @@ class GpuPipeline(Pipeline):
         pixels[:] = 0
         return pixels.reshape(height, width, channels)
 
+    def pinned(self, pixels: np.ndarray) -> np.ndarray:
+        with _CURRENT, contextlib.suppress(cuda.CudaError):
+            return np.asarray(cuda.PinnedInPlace(pixels)).reshape(pixels.shape)
+        return pixels
+
     def twin(self) -> "GpuPipeline":
         with _CURRENT:
-            session = Session(self._reload() if self._session.engine.dynamic else self._session.engine)
+            session = self._session.another(self._reload() if self._session.engine.dynamic else self._session.engine)
         recipe = self._module, self._manifest, self._variant, self._selection
         return GpuPipeline(session, self._reload, *recipe, record=self.records)
 
@@ -126,8 +131,8 @@ class GpuPipeline(Pipeline):
                     data = np.asarray(outputs[tensor.role], self._session.ports[tensor.name].dtype)
                     self._stream.upload(self._session.address(tensor.name), data)
             results, stage = self._results, self._nms
-            if selection != self._selection:
-                results, stage = self._output_stage(self._module, self._manifest, self._variant, selection)
+            if selection != self._selection or self._session.decoder:
+                results, stage = self._output_stage(selection, None)
             stage.enqueue(self._size)
             self._stream.wait()
         return list(map(results.read, range(self._size)))
@@ -179,13 +184,11 @@ class GpuPipeline(Pipeline):
         if "nms" in stages:
             self._nms.enqueue(self._size)
 
-    def _output_stage(
-        self, module: cuda.Module, manifest: Manifest, variant: Variant, selection: Selection
-    ) -> Tuple[Results, Any]:
+    def _output_stage(self, selection: Selection, decoder: Optional[Decoder]) -> Tuple[Results, Any]:
+        module, manifest, variant, session = self._module, self._manifest, self._variant, self._session
         assert manifest.input and manifest.classes
-        session = self._session
         names = {tensor.role: tensor.name for tensor in variant.outputs}
-        at = {role: session.address(name) for role, name in names.items()}
+        at = {role: 0 if decoder and role == "scores" else session.address(name) for role, name in names.items()}
         own = needs_own_nms(manifest, variant, selection)
         capacity = selection.max_detections if own else session.shape(names["detection_scores"])[1]
         results = Results(self._resizer, manifest.input, manifest.classes, capacity, self.batch.max)
@@ -193,7 +196,8 @@ class GpuPipeline(Pipeline):
             tables = {role: (at[role], (self.batch.max,) + session.shape(name)[1:]) for role, name in names.items()}
             layout, shape = manifest.extras, tables["scores"][1]
             rotated = at["extras"] if layout and layout.kind == ROTATED else None
-            selector = Selector(module, self._stream, results, selection, at["boxes"], at["scores"], shape, rotated)
+            table = at["boxes"], at["scores"], shape
+            selector = Selector(module, self._stream, results, selection, *table, rotated, decoder)
             if layout:
                 results.extras = gpu_extras.stage_for(layout, module, self._stream, results.report, selector, tables)
             return results, results.extras or selector

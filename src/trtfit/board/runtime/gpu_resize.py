@@ -38,7 +38,10 @@ class _Slot:
 
 
 class Resizer:
-    def __init__(self, module: cuda.Module, stream: cuda.Stream, spec: InputSpec, planes: int, batch: int) -> None:
+    def __init__(
+        self, module: cuda.Module, stream: cuda.Stream, spec: InputSpec, planes: int, batch: int, half_lanes: int = 0
+    ) -> None:
+        """It writes to the address `planes`: floats, or else halves in a layout of so many lanes."""
         self._module, self._stream, self._spec = module, stream, spec
         tap_count = 0 if spec.antialias else len(taps(spec, 1, 1))
         self._kernel = module.kernel("antialias" if spec.antialias else "resize_{}_taps".format(tap_count))
@@ -59,6 +62,7 @@ class Resizer:
             width=spec.width,
             height=spec.height,
             whole_pixels=spec.whole_pixels,
+            half_lanes=half_lanes,
             fill=tuple(spec.fill),
         )
 

@@ -9,10 +9,11 @@ from ..device import cuda, nvrtc
 from . import kernel_source
 
 THREADS = 256
-SUPPRESS_THREADS = 512
+SUPPRESS_THREADS, DECODE_THREADS = 512, 128
 CANDIDATE_BYTES = 32
 SCORES_PER_BLOCK = 4 * THREADS
 OVERLAP_BLOCKS, MASK_GROUPS = 64, 8
+FUNCTIONS = ("none", "sigmoid", "tanh", "exp", "square", "sigmoid_square", "softmax")
 NUMBER_TYPES = ("float32", "int32", "int64")
 
 
@@ -30,7 +31,7 @@ def _fields(kind: Any, names: str) -> List[Tuple[str, Any]]:
 class ResizeJob(Structure):
     _fields_ = (
         _fields(c_void_p, "frames geometries planes")
-        + _fields(c_int, "geometry_bytes width height whole_pixels")
+        + _fields(c_int, "geometry_bytes width height whole_pixels half_lanes")
         + _fields(c_float * 3, "fill")
     )
 
@@ -47,6 +48,21 @@ class SelectJob(Structure):
         + _fields(c_float, "score_threshold iou_threshold")
         + _fields(c_int, "max_candidates level_count")
         + _fields(c_int * MAX_LEVELS, "levels")
+    )
+
+
+class Scoring(Structure):
+    _fields_ = _fields(c_int, "activation") + _fields(c_float, "power temperature least")
+
+
+class DecodeJob(Structure):
+    _fields_ = (
+        _fields(SelectJob, "select")
+        + _fields(c_void_p, "boxes scores objectness priors table")
+        + _fields(Scoring, "of_scores of_objectness")
+        + _fields(c_int, "columns first edges bins swapped centre size clip")
+        + _fields(c_float * 2, "growth")
+        + _fields(c_float, "most root_floor")
     )
 
 

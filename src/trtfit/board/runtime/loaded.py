@@ -137,6 +137,9 @@ class LoadedDetector(_Loaded):
             self._pipeline = self._twin = None
             self._selections.clear()
 
+    def _pinned(self, pixels: np.ndarray) -> np.ndarray:
+        return _open(self._pipeline).pinned(pixels)
+
     def _time_stages(self, picture: Any) -> Dict[str, float]:
         with self._lock:
             return self._ready(self._pipeline, self._usual).time_stages((picture,))

@@ -3,14 +3,26 @@
 from pathlib import Path
 from typing import Callable, Optional
 
+from ...core.bundle import ROWS, Bundle
 from ...core.bundle.manifest import Manifest, Variant
+from ...core.bundle.rows import load_rows
 from ...core.spec import Selection
 from ..device import cuda
 from ..device.adapter.running import Engine
 from . import CPU, GRAPH, kernels
+from .fused_session import Decoding, FusedSession
 from .gpu_pipeline import GpuPipeline
 from .pipeline import HostPipeline, Pipeline
 from .session import Session
+
+
+def open_fused(engine: Engine, cache: Optional[Path], bundle: Bundle, variant: Variant) -> FusedSession:
+    fusion = bundle.manifest.fusion
+    assert fusion
+    count = next(tensor.shape[1] for tensor in variant.outputs if tensor.role == "boxes")
+    return FusedSession(
+        engine, Decoding(kernels.load(cache), fusion, load_rows(bundle.checked(ROWS), fusion, count), variant)
+    )
 
 
 def open_path(

@@ -47,6 +47,10 @@ class Pipeline:
     def frame_buffer(self, width: int, height: int, channels: int = 3) -> np.ndarray:
         return np.zeros((height, width, channels), np.uint8)
 
+    def pinned(self, pixels: np.ndarray) -> np.ndarray:
+        """The same memory as a frame buffer, where that can be had. It must be contiguous, and have its own pages."""
+        return pixels
+
     def twin(self) -> Optional["Pipeline"]:
         """Another pipeline that can run while this one does, where that gains anything."""
         return None

@@ -25,12 +25,49 @@ struct Tap {
 struct ResizeJob {
     const Frame* frames;
     const char* geometries;
-    float* planes;
+    void* planes;
     int geometry_bytes;
     int width, height;
     int whole_pixels;
+    int half_lanes;  // 0 for three planes of floats; else they are halves, of which so many lie side by side
     float fill[3];
 };
+
+#ifdef __CUDA_ARCH__  // NVRTC has no headers
+__device__ unsigned to_half(float value) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+__device__ float from_half(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+#endif
+
+// Into the block's row of the block's picture. Lanes beyond the third are filled with zeros.
+__device__ void write_pixel(const ResizeJob& job, int column, const float (&pixel)[3]) {
+    const long long plane = (long long)job.width * job.height, item = blockIdx.y;
+    const long long at = (long long)blockIdx.x * job.width + column;
+    if (!job.half_lanes) {
+        for (int channel = 0; channel < 3; channel++) ((float*)job.planes)[(item * 3 + channel) * plane + at] = pixel[channel];
+        return;
+    }
+    const unsigned red = to_half(pixel[0]), green = to_half(pixel[1]), blue = to_half(pixel[2]), pair = red | green << 16;
+    if (job.half_lanes == 8) {
+        ((uint4*)job.planes)[item * plane + at] = make_uint4(pair, blue, 0, 0);
+    } else if (job.half_lanes == 4) {
+        ((unsigned long long*)job.planes)[item * plane + at] = pair | (unsigned long long)blue << 32;
+    } else if (job.half_lanes == 2) {
+        unsigned* out = (unsigned*)job.planes + item * 2 * plane + at;
+        out[0] = pair, out[plane] = blue;
+    } else {
+        unsigned short* out = (unsigned short*)job.planes + item * 3 * plane + at;
+        out[0] = red, out[plane] = green, out[2 * plane] = blue;
+    }
+}
 
 __device__ float rounded(float value, const ResizeJob& job) {
     return job.whole_pixels ? fminf(fmaxf(floorf(value + 0.5f), 0), 255) : value;
@@ -106,8 +143,6 @@ __device__ void resize(const ResizeJob& job) {
         if (bytes + 16 <= ROW_CACHE_WORDS / TAPS * 16) cache_rows<TAPS>(rows, lowest, (int)bytes, cache);
     }
 
-    const long long plane = (long long)job.width * job.height;
-    float* out = job.planes + blockIdx.y * 3 * plane + (long long)blockIdx.x * job.width;
     for (int column = threadIdx.x; column < job.width; column += RESIZE_THREADS) {
         const int x = column - geometry.left;
         float pixel[3] = {job.fill[0], job.fill[1], job.fill[2]};
@@ -124,7 +159,7 @@ __device__ void resize(const ResizeJob& job) {
             }
             for (int channel = 0; channel < 3; channel++) pixel[channel] = rounded(pixel[channel], job);
         }
-        for (int channel = 0; channel < 3; channel++) out[channel * plane + column] = pixel[channel];
+        write_pixel(job, column, pixel);
     }
 }
 
@@ -155,8 +190,6 @@ extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) antialias(ResizeJob
     const Geometry geometry = *(const Geometry*)(job.geometries + (long long)blockIdx.y * job.geometry_bytes);
     const Frame frame = job.frames[blockIdx.y];
     const int y = (int)blockIdx.x - geometry.top;
-    const long long plane = (long long)job.width * job.height;
-    float* out = job.planes + blockIdx.y * 3 * plane + (long long)blockIdx.x * job.width;
     for (int column = threadIdx.x; column < job.width; column += RESIZE_THREADS) {
         const int x = column - geometry.left;
         const bool inside = y >= 0 && y < geometry.height && x >= 0 && x < geometry.width;
@@ -175,6 +208,7 @@ extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) antialias(ResizeJob
                 for (int c = 0; c < 3; c++) sums[c] += rounded(blends[c], job) * weight;
             }
         }
-        for (int c = 0; c < 3; c++) out[c * plane + column] = inside ? rounded(sums[c], job) : job.fill[c];
+        for (int c = 0; c < 3; c++) sums[c] = inside ? rounded(sums[c], job) : job.fill[c];
+        write_pixel(job, column, sums);
     }
 }

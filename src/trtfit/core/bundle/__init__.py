@@ -14,6 +14,7 @@ from .manifest_limits import first_fault
 MANIFEST = "manifest.json"
 MODEL = "model.onnx"
 PROBE = "probe.npz"
+ROWS = "rows.npz"  # where the manifest has a `fusion`
 HEAD_FILE = "head.json"  # where a file described the head
 ENGINES = "engines"  # the folder in which `build` stores its work
 ENGINE, ENGINE_DESCRIPTION = "model.engine", "model.engine.json"  # the proved engine, for other programs

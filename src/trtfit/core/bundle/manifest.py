@@ -5,6 +5,7 @@ import json
 from typing import Any, Dict, NamedTuple, Optional, Tuple, Union
 
 from ..errors import BadInput
+from ..fusion import Fusion
 from ..spec import Classes, Extras, InputSpec, Selection
 
 FORMAT = 3  # the newest; a bundle is written in the lowest that can hold it
@@ -106,6 +107,7 @@ class Manifest(NamedTuple):
     digest: Optional[str] = None  # of all other fields, by which `convert` sees that someone has edited them
     extras: Optional[Extras] = None  # needs format 2, so that an older trtfit refuses the bundle and drops nothing
     shortlist: Optional[Shortlist] = None  # needs format 3, as do a cap on candidates and masks that are pasted
+    fusion: Optional[Fusion] = None  # in any format: a trtfit that does not know it loses only speed
 
 
 def dumps(manifest: Manifest) -> str:
@@ -114,7 +116,7 @@ def dumps(manifest: Manifest) -> str:
     third = [(document, "shortlist"), (document["extras"], "paste")]
     third += [(document["selection"], name) for name in ("max_candidates", "levels")]
     number = 3 if any(part and part[name] for part, name in third) else 2 if manifest.extras else 1
-    for part, name in third + [(document, "extras")]:
+    for part, name in third + [(document, "extras"), (document, "fusion")]:
         if part and not part[name]:
             del part[name]
     return json.dumps(dict(format=number, **document), indent=1) + "\n"

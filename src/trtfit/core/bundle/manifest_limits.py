@@ -5,6 +5,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any, Iterator, Optional, Sequence
 
+from ..fusion import ACTIVATIONS, CENTRES, SIZES, Fusion
 from ..spec import (
     CHANNELS,
     EXTRAS,
@@ -51,6 +52,8 @@ def _faults(manifest: Manifest) -> _Faults:
         yield "lacks one of input, selection and classes"
     if manifest.classes:
         yield from _classes(manifest.classes)
+    if manifest.fusion:
+        yield from _fusion(manifest.fusion, len(manifest.classes.ids) if manifest.classes else 0)
     for variant in manifest.variants:
         yield from _variant(variant, manifest)
         if manifest.selection and not variant.consumer:
@@ -84,6 +87,27 @@ def _classes(classes: Classes) -> _Faults:
         yield "has {} class ids and {} names".format(*map(len, classes))
     if len({number for number in classes.ids if 0 <= number < 1 << 31}) != len(classes.ids):
         yield "has a class id that is repeated, negative or too large"
+
+
+def _fusion(fusion: Fusion, classes: int) -> _Faults:
+    if (
+        not classes
+        or len(set(fusion.maps)) != len(fusion.shapes)
+        or fusion.scores.first + classes > fusion.scores.columns
+    ):
+        yield "has a fusion that does not fit its maps or the classes"
+    for size in (size for shape in fusion.shapes for size in shape):
+        yield from _within("a side in fusion.shapes", size, 1, _MOST)
+    yield from _within("fusion.boxes.bins", fusion.boxes.bins, 1, 256)
+    yield from _among("fusion.boxes.centre", fusion.boxes.centre, CENTRES)
+    yield from _among("fusion.boxes.size", fusion.boxes.size, SIZES)
+    for name, scoring in (("fusion.scores.", fusion.scores), ("fusion.objectness.", fusion.objectness)):
+        if scoring:
+            yield from _among(name + "activation", scoring.activation, ACTIVATIONS)
+            yield from _within(name + "first", scoring.first, 0, 1)
+            yield from _within(name + "columns", scoring.columns, 1, _MOST)
+            yield from _within(name + "power", scoring.power, 0.25, 8)
+            yield from _within(name + "temperature", scoring.temperature, 1e-6, 1e6)
 
 
 def _variant(variant: Variant, manifest: Manifest) -> _Faults:

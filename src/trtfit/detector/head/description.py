@@ -12,8 +12,6 @@ from annotated_types import Interval, Len
 from ...core.spec import MAX_LEVELS
 
 MAX_ANCHORS, MAX_KEYPOINTS = 64, 1024
-# The least number that a root is taken of. Near 0 a runtime's sigmoid errs by 1e-7, which a root would make a score.
-ROOT_FLOOR = 4e-6
 
 Positive = Annotated[float, Interval(ge=1e-6, le=1e6)]
 Coordinate = Annotated[float, Interval(ge=-1e6, le=1e6)]

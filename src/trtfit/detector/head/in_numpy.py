@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...core.fusion import ROOT_FLOOR
 from ...core.results import hulls
 from ...core.steps.extras import Carried
 from ...core.steps.selecting import Candidates
 from .binding import BoundHead, Grid
-from .description import ROOT_FLOOR, Keypoints, Objectness, Priors, Scores, Source
+from .description import Keypoints, Objectness, Priors, Scores, Source
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

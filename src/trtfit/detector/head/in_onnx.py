@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+from ...core.fusion import ROOT_FLOOR
 from ...core.steps.selecting import Candidates
 from ...graph.builder import Builder, integers
 from ...graph.evaluate import Session
 from .binding import BoundHead, Part
-from .description import ROOT_FLOOR, Boxes, Keypoints, Objectness, Scores, Source
+from .description import Boxes, Keypoints, Objectness, Scores, Source
 
 LEAST_EXPONENT = -100.0  # a lower bound that changes nothing, as old parsers want both
 _OPERATORS = {"sigmoid": "Sigmoid", "sigmoid_square": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}

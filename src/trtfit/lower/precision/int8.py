@@ -1,7 +1,7 @@
 """INT8: symmetric scales from pictures, written as Q/DQ nodes."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -42,8 +42,11 @@ def to_spare(network: ir.Model, scales: Scales, inputs: Iterable[np.ndarray]) ->
     return [{sources[name] for name in names} for names in (fragile, first, *later)]
 
 
-def quantise(network: ir.Model, scales: Scales) -> ir.Model:
-    """A copy with Q/DQ nodes. Before opset 13 its weights are only rounded, which is enough to judge the loss."""
+def quantise(network: ir.Model, scales: Scales, stored: Collection[str] = ()) -> ir.Model:
+    """A copy with Q/DQ nodes. Before opset 13 its weights are only rounded, which is enough to judge the loss.
+
+    A tensor is rounded for the convolutions that read it; one of those `stored`, for all its readers.
+    """
     model = copy(network)
     graph = model.graph
     build = Builder(graph, "int8/")
@@ -56,15 +59,20 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
         result.type, result.shape = value.type, value.shape
         return result
 
-    quantised, convolutions = {}, _convolutions(graph)
+    def activation(source: ir.Value) -> ir.Value:
+        scale = scales[source.name or ""]
+        plain = without_clip(build, source, scale)
+        plain.type, plain.shape = source.type, source.shape
+        return rounded(plain, np.array(scale, np.float32))
+
+    convolutions = _convolutions(graph)
+    readers = {value: list(value.uses()) for node in graph for value in node.outputs if value.name in stored}
+    quantised = {value: activation(value) for value in readers}
     for node in [node for node in convolutions if _source(node) in scales]:
         source, weights = node.inputs[:2]
         assert source is not None and weights is not None and weights.const_value is not None
         if source not in quantised:
-            scale = scales[source.name or ""]
-            plain = without_clip(build, source, scale)
-            plain.type, plain.shape = source.type, source.shape
-            quantised[source] = rounded(plain, np.array(scale, np.float32))
+            quantised[source] = activation(source)
         data = weights.const_value.numpy()
         steps = np.maximum(np.abs(data).max(axis=(1, 2, 3), keepdims=True), 1e-6) / np.float32(STEPS)
         node.replace_input_with(0, quantised[source])
@@ -76,14 +84,14 @@ def quantise(network: ir.Model, scales: Scales) -> ir.Model:
             node.replace_input_with(1, build.constant(np.round(data / steps) * steps))
     for source, result in quantised.items():  # a shortcut in INT8 lets TensorRT fuse its addition into a convolution
         for node, index in source.uses():
-            if node.op_type == "Add" and not stays_fp32(node):
+            if (node.op_type == "Add" or (node, index) in readers.get(source, ())) and not stays_fp32(node):
                 node.replace_input_with(index, result)
     for result in [node.outputs[0] for node in convolutions]:  # only a calibration cache has scales for these
         if result.name in scales and result not in quantised:
             uses = [use for use in result.uses() if use.node.op_type not in _FUSED]
-            stored = rounded(result, np.array(scales[result.name or ""], np.float32))
+            kept = rounded(result, np.array(scales[result.name or ""], np.float32))
             for node, index in uses:
-                node.replace_input_with(index, stored)
+                node.replace_input_with(index, kept)
     graph.sort()
     spell_out_clips(build, graph)
     graph.sort()

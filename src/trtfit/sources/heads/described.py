@@ -4,9 +4,9 @@ import onnx_ir as ir
 
 from ...core.bundle.manifest import Claim
 from ...core.errors import BadInput
+from ...core.fusion import ROOT_FLOOR
 from ...detector import Detector, one_stage
 from ...detector.head.binding import BoundHead, Misfit, bind
-from ...detector.head.description import ROOT_FLOOR
 from ...graph.edit import shapes_by_name
 from .. import labels
 from ..head_file import HeadFile, at_fault

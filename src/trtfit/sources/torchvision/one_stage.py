@@ -8,11 +8,12 @@ import onnx_ir as ir
 
 from ...core.bundle.manifest import Claim
 from ...core.comparing.scenes import Scene, grid
+from ...core.fusion import ROOT_FLOOR
 from ...core.spec import MAX_LEVELS, Selection
 from ...detector import Detector, one_stage
 from ...detector.head import in_numpy
 from ...detector.head.binding import BoundHead
-from ...detector.head.description import ROOT_FLOOR, Activation, Boxes, Head, Objectness, Priors, Scores
+from ...detector.head.description import Activation, Boxes, Head, Objectness, Priors, Scores
 from ...detector.original import Answer
 from ...graph.edit import constant, static_shape, upstream
 from ..dissecting.coding import Coding, centred, read_offsets

@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tu
 
 from ....core.errors import Refused
 from ....core.files import MB
-from . import describe, free
+from . import describe, edges, free
 from . import precision as precisions
 
 Shape = Tuple[int, ...]
@@ -25,6 +25,7 @@ class Recipe(NamedTuple):
     shapes: Dict[str, Tuple[Shape, Shape, Shape]] = {}  # the smallest, usual and largest of each dynamic input
     calibration: Optional[Path] = None
     dla: bool = False
+    maps: Tuple[str, ...] = ()  # for a fused engine, the inner tensors that it gives for boxes and scores
 
 
 class Resources(NamedTuple):
@@ -74,6 +75,8 @@ class Compiler:
     def configure(self, recipe: Recipe, resources: Resources) -> Optional[Tuple[List[str], int]]:
         """For the DLA, returns the layers that fall back to the GPU, and the number of all layers."""
         self._limit(resources)
+        if recipe.maps:
+            edges.end_at(self._network, recipe.maps)
         held = self._set_precision(recipe)
         # Where a size can depend on the data, as NonZero's does, even static inputs need a profile.
         if recipe.shapes or hasattr(self._trt, "IOutputAllocator"):
@@ -172,6 +175,8 @@ class Compiler:
             config.int8_calibrator = self._callbacks[-1]
         held = precisions.fp32_layers(trt, self._network)
         precisions.hold_in_fp32(trt, config, held)
+        if recipe.maps:
+            edges.halve(trt, self._network, recipe.maps, held)
         return held
 
     def _profile(self, shapes: Dict[str, Any]) -> Any:

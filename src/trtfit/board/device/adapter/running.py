@@ -9,6 +9,7 @@ import numpy as np
 
 from ....core.errors import Refused
 from .. import cuda
+from ..layouts import LAYOUTS, Layout
 from . import free, frees_by_hand, import_tensorrt
 
 Shape = Tuple[int, ...]
@@ -40,6 +41,16 @@ class Engine:
     def dynamic(self) -> bool:
         """Such an engine's one optimisation profile serves one context only, before TensorRT 8.6."""
         return any(-1 in port.shape for port in self.ports if port.is_input)
+
+    def layout(self, name: str) -> Layout:
+        if has_named_tensors(self._engine):
+            native = self._engine.get_tensor_format(name)
+        else:
+            native = self._engine.get_binding_format([port.name for port in self.ports].index(name))
+        kind = str(native).split(".")[-1]
+        if kind not in LAYOUTS:
+            raise Refused("the engine keeps {} in the format {}, which trtfit does not know.".format(name, kind))
+        return LAYOUTS[kind]
 
     def context(self) -> "Context":
         native = self._engine.create_execution_context()

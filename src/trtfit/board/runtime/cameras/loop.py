@@ -2,7 +2,7 @@
 
 import collections
 import select
-from typing import Any, Callable, Deque, Iterator, List, Sequence, Tuple
+from typing import Any, Callable, Deque, Dict, Iterator, List, Sequence, Tuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Loop:
         self._files = collections.deque(source for source in sources if not source.live)
         self._has_cameras = bool(self._open)
         self._unanswered: Deque[Frame] = collections.deque()
+        self._pinned: Dict[Source, Dict[int, Tuple[np.ndarray, np.ndarray]]] = collections.defaultdict(dict)
 
     def answers(self, detector: LoadedDetector, classes: Any = None) -> Iterator[Tuple[Frame, List[Detection]]]:
         """Each source's are in order."""
@@ -34,15 +35,17 @@ class Loop:
         while self._open or self._files:
             while self._files and sum(not source.live for source in self._open) < FILES_AT_ONCE:
                 self._open.append(self._files.popleft())
+            pictures = self._pictures(detector)
             if lone_camera:
-                found: Iterator[List[Detection]] = (detector(picture, classes=classes) for picture in self._pictures())
+                found: Iterator[List[Detection]] = (detector(picture, classes=classes) for picture in pictures)
             else:
-                found = detector.stream(self._pictures(), classes=classes)
+                found = detector.stream(pictures, classes=classes)
             for detections in found:
                 yield self._unanswered.popleft(), detections
             for source in [source for source in self._open if source.ended]:
                 source.close()
                 self._open.remove(source)
+                self._pinned.pop(source, None)
                 self._ended(source)
 
     def close(self) -> None:
@@ -52,7 +55,7 @@ class Loop:
         for source in self._open:
             source.close()
 
-    def _pictures(self) -> Iterator[np.ndarray]:
+    def _pictures(self, detector: LoadedDetector) -> Iterator[np.ndarray]:
         """Stops when a source ends, or a camera's answer would have to wait: `stream` then gives all that it owes."""
         while not any(source.ended for source in self._open):
             self._tick()
@@ -67,5 +70,12 @@ class Loop:
                 frame = source.take()  # only now, so that it is the newest
                 if frame:
                     self._unanswered.append(frame._replace(pixels=frame.pixels.copy()) if self._keep_pixels else frame)
-                    yield frame.pixels[..., ::-1]
+                    yield self._in_place(frame, detector)[..., ::-1]
                     source.give_back(frame)
+
+    def _in_place(self, frame: Frame, detector: LoadedDetector) -> np.ndarray:
+        """The GPU reads the decoder's memory, since copying it would take the cores that decoding needs."""
+        slots, slot = self._pinned[frame.source], frame.ticket.slot
+        if slot not in slots or slots[slot][0] is not frame.pixels:
+            slots[slot] = frame.pixels, detector._pinned(frame.pixels)
+        return slots[slot][1]

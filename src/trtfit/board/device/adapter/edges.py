@@ -1,0 +1,28 @@
+"""Ends a parsed network at inner tensors, and lets the builder choose how those and the picture lie in memory."""
+
+from typing import Any, Sequence
+
+from ....core.errors import Refused
+from ..layouts import LAYOUTS
+
+DECODED = ("boxes", "scores")  # the outputs that a fused engine lacks
+
+
+def end_at(network: Any, maps: Sequence[str]) -> None:
+    """The builder drops the layers that no output needs any more."""
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    made = [layer.get_output(index) for layer in layers for index in range(layer.num_outputs)]
+    tensors = {tensor.name: tensor for tensor in made}
+    for name in DECODED + tuple(maps):
+        if name not in tensors:
+            raise Refused("it does not keep the name of the tensor {!r}".format(name))
+        (network.unmark_output if name in DECODED else network.mark_output)(tensors[name])
+
+
+def halve(trt: Any, network: Any, maps: Sequence[str], held: Sequence[Any]) -> None:
+    """What a layer `held` in FP32 gives stays so, as it may be too large for FP16."""
+    wide = {layer.get_output(index).name for layer in held for index in range(layer.num_outputs)}
+    outputs = [network.get_output(index) for index in range(network.num_outputs)]
+    for tensor in [network.get_input(0)] + [each for each in outputs if each.name in set(maps) - wide]:
+        tensor.dtype = trt.float16
+        tensor.allowed_formats = sum(1 << int(getattr(trt.TensorFormat, name)) for name in LAYOUTS)

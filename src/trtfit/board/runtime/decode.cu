@@ -1,0 +1,146 @@
+// For a fused engine: Decode and the search for candidates in one kernel, on the last convolutions' outputs as they
+// lie. It equals `steps/decoding.py`, and is compiled after nms.cu, whose `suppress` follows it.
+
+#define DECODE_THREADS 128
+
+enum Function { NONE, SIGMOID, TANH, EXP, SQUARE, SIGMOID_SQUARE, SOFTMAX };
+
+// Some channels of one cell. They lie in groups of 2 to the power of `shift`.
+struct Channels {
+    const char* group;  // the one that holds the first of them, in the batch's first picture
+    int item_bytes, group_bytes;
+    int lane;  // the first one's place in that group
+    short shift, halves;
+};
+
+struct Scoring {
+    int activation;
+    float power, temperature;
+    float least;  // no smaller number can pass the threshold; under a softmax, it counts from the largest
+};
+
+struct DecodeJob {
+    SelectJob select;
+    const Channels *boxes, *scores, *objectness;  // of each row; the last may be missing
+    const float2* priors;                         // each row's start, span and size
+    float* table;                                 // if set, every score is written here, and none is listed
+    Scoring of_scores, of_objectness;
+    int columns, first;  // of the scores, with any background
+    int edges, bins, swapped, centre, size, clip;
+    float growth[2], most, root_floor;
+};
+
+__device__ Channels of_this_picture(Channels channels) {
+    channels.group += (long long)blockIdx.y * channels.item_bytes;
+    return channels;
+}
+
+__device__ float number(const Channels& channels, int index) {
+    const int at = channels.lane + index, lane = at & ((1 << channels.shift) - 1);
+    const char* group = channels.group + (long long)(at >> channels.shift) * channels.group_bytes;
+    return channels.halves ? from_half(((const unsigned short*)group)[lane]) : ((const float*)group)[lane];
+}
+
+// Most rows of a head without objectness end here, so it reads eight numbers at once where they lie side by side.
+__device__ float largest(const Channels& channels, int index, int end) {
+    float best = -__uint_as_float(0x7f800000);
+    if (channels.halves && channels.shift > 2 && (channels.lane + index) % 8 == 0) {
+        const uint4* words = (const uint4*)channels.group;
+#pragma unroll 5
+        for (; index + 8 <= end; index += 8) {
+            const uint4 word = words[(channels.lane + index) / 8];
+            const unsigned pairs[4] = {word.x, word.y, word.z, word.w};
+            for (int at = 0; at < 4; at++) best = fmaxf(best, fmaxf(from_half(pairs[at]), from_half(pairs[at] >> 16)));
+        }
+    }
+#pragma unroll 16
+    for (; index < end; index++) best = fmaxf(best, number(channels, index));
+    return best;
+}
+
+__device__ float apply(int function, float value) {
+    if (function == SIGMOID || function == SIGMOID_SQUARE) value = 1 / (1 + expf(-value));
+    if (function == SQUARE || function == SIGMOID_SQUARE) return value * value;
+    return function == TANH ? tanhf(value) : function == EXP ? expf(value) : value;
+}
+
+// A softmax also needs the row's `top` number and its `total`.
+__device__ float score_of(const DecodeJob& job, const Scoring& scoring, float value, float top, float total) {
+    float score = scoring.activation == SOFTMAX ? expf((value - top) / scoring.temperature) / total
+                                                : apply(scoring.activation, value / scoring.temperature);
+    if (scoring.power < 1) score = larger(score, job.root_floor);
+    return scoring.power == 1 ? score : powf(score, scoring.power);
+}
+
+__device__ float mean_bin(const Channels& channels, int first, int bins) {
+    const float top = largest(channels, first, first + bins);
+    float total = 0, weighted = 0;
+#pragma unroll 8
+    for (int bin = 0; bin < bins; bin++) {
+        const float share = expf(number(channels, first + bin) - top);
+        total += share, weighted += share * bin;
+    }
+    return weighted / total;
+}
+
+__device__ float4 box_of(const DecodeJob& job, unsigned row) {
+    const Channels channels = of_this_picture(job.boxes[row]);
+    const float2 start = job.priors[3 * row], span = job.priors[3 * row + 1], size = job.priors[3 * row + 2];
+    float code[4];
+    for (int at = 0; at < 4; at++) {
+        const int index = at ^ job.swapped;
+        code[at] = job.bins > 1 ? mean_bin(channels, index * job.bins, job.bins) : number(channels, index);
+    }
+    const float x = start.x + span.x * apply(job.centre, code[0]), y = start.y + span.y * apply(job.centre, code[1]);
+    const float across = size.x * apply(job.size, smaller(code[2] * job.growth[0], job.most));
+    const float down = size.y * apply(job.size, smaller(code[3] * job.growth[1], job.most));
+    const float4 box = job.edges ? make_float4(x, y, start.x + across, start.y + down)
+                                 : make_float4(x - across / 2, y - down / 2, x + across / 2, y + down / 2);
+    if (!job.clip) return box;
+    return make_float4(smaller(larger(box.x, 0), 1), smaller(larger(box.y, 0), 1), smaller(larger(box.z, 0), 1),
+                       smaller(larger(box.w, 0), 1));
+}
+
+__device__ void list_candidate(const SelectJob& job, float score, unsigned place) {
+    const unsigned slot = atomicAdd(job.key_counts + blockIdx.y, 1u);
+    job.keys[(long long)blockIdx.y * job.key_capacity + slot] = (Key)__float_as_uint(score) << 32 | ~place;
+}
+
+// A thread for each row; the grid's y is the picture. Only the boxes of candidates are written.
+extern "C" __global__ void __launch_bounds__(DECODE_THREADS) decode(DecodeJob job) {
+    const unsigned row = blockIdx.x * DECODE_THREADS + threadIdx.x;
+    const int classes = job.select.classes;
+    if (row >= job.select.box_count) return;
+    float objectness = 1;
+    if (job.objectness) {
+        const float value = number(of_this_picture(job.objectness[row]), 0);
+        if (value < job.of_objectness.least) return;
+        objectness = score_of(job, job.of_objectness, value, 0, 1);
+    }
+    const Channels channels = of_this_picture(job.scores[row]);
+    const bool softmax = job.of_scores.activation == SOFTMAX;
+    const float top = softmax ? largest(channels, 0, job.columns) : 0, least = job.of_scores.least + top;
+    if (!job.table && largest(channels, job.first, job.first + classes) < least) return;
+    float total = 0;
+    for (int at = 0; softmax && at < job.columns; at++) {
+        total += expf((number(channels, at) - top) / job.of_scores.temperature);
+    }
+
+    const long long place = (long long)blockIdx.y * job.select.box_count + row;
+    float best = job.select.score_threshold;
+    int best_column = -1;
+#pragma unroll 4
+    for (int column = 0; column < classes; column++) {
+        const float value = number(channels, job.first + column);
+        if (value < least) continue;
+        const float score = score_of(job, job.of_scores, value, top, total) * objectness;
+        if (job.table) {
+            job.table[place * classes + column] = score;
+        } else if (score > job.select.score_threshold) {
+            if (!job.select.best_class_only) list_candidate(job.select, score, row * classes + column);
+            if (score > best) best = score, best_column = column;
+        }
+    }
+    if (best_column >= 0 && job.select.best_class_only) list_candidate(job.select, best, row * classes + best_column);
+    if (best_column >= 0 || job.table) ((float4*)job.select.boxes)[place] = box_of(job, row);
+}

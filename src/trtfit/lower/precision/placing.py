@@ -1,0 +1,74 @@
+"""Chooses where else to round, so that TensorRT can fuse each convolution with its activation and its quantiser.
+
+It can only if all that reads the result takes it in INT8 with one scale. So tensors that are merely joined, cut, pooled
+or enlarged copies of each other share the largest of their scales, and are rounded where they are made.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from ...graph.edit import stays_fp32
+from .int8 import scales_of
+
+_MOVES = ("Concat", "MaxPool", "Resize", "Slice", "Split")
+
+
+class Placed(NamedTuple):
+    scales: dict[str, float]
+    stored: set[str]  # rounded for all their readers
+
+
+def addend_scales(network: ir.Model, inputs: Iterable[np.ndarray]) -> dict[str, float]:
+    """For what a shortcut is added to, where that comes from a SiLU or a Mish. A bare convolution takes the sum in."""
+    sums = [node for node in network.graph if node.op_type == "Add" and not stays_fp32(node)]
+    names = [value.name or "" for node in sums for value in node.inputs if value and _is_gated(value)]
+    return scales_of(network, names, inputs) if names else {}
+
+
+def place(
+    network: ir.Model, scales: Mapping[str, float], spared: Collection[str], addends: Mapping[str, float]
+) -> Placed:
+    """`scales` are those of the quantised convolutions' inputs."""
+    placed = Placed(dict(scales), set())
+    for group in _groups(network.graph):
+        names = [value.name or "" for value in group]
+        known = [scales[name] for name in names if name in scales]
+        made = [value for value in group if not _moves(value.producer())]
+        if not known or any(name in spared for name in names) or any(value.producer() is None for value in made):
+            continue
+        placed.scales.update((name, max(known)) for name in names if name in scales)
+        for value in made:
+            placed.scales[value.name or ""] = max(known)
+            placed.stored.add(value.name or "")
+    for node in network.graph:
+        if node.op_type == "Add" and node.outputs[0].name in placed.stored:
+            for name in [value.name or "" for value in node.inputs if value and value.name in addends]:
+                if name not in spared:
+                    placed.scales.setdefault(name, addends[name])
+                    placed.stored.add(name)
+    return placed
+
+
+def _is_gated(value: ir.Value) -> bool:
+    node = value.producer()
+    sources = [operand.producer() for operand in node.inputs if operand] if node and node.op_type == "Mul" else []
+    return {"Conv"} < {source.op_type for source in sources if source} <= {"Conv", "Sigmoid", "Tanh"}
+
+
+def _moves(node: ir.Node | None) -> bool:
+    if node is None or node.op_type not in _MOVES or stays_fp32(node):
+        return False
+    return node.attributes.get_string("mode", "nearest") == "nearest"
+
+
+def _groups(graph: ir.Graph) -> Iterator[set[ir.Value]]:
+    """Each tensor is in one."""
+    groups = {value: {value} for node in graph for value in node.outputs}
+    for node in filter(_moves, graph):
+        given = node.inputs if node.op_type == "Concat" else node.inputs[:1]
+        joined = set().union(*(groups.get(value, {value}) for value in (*given, *node.outputs) if value))
+        groups.update(dict.fromkeys(joined, joined))
+    yield from {id(group): group for group in groups.values()}.values()
