@@ -1,9 +1,10 @@
-"""trtfit beside other pipelines: from a 1280x720 frame in host memory to detections there, batch 1, FP16.
+"""trtfit beside other pipelines: from 1280x720 frames to detections in host memory, in FP16.
 
-    python benchmarks/pipeline.py WORK [MODEL...] [--converter PYTHON] [--jobs N] [--build-only]
+    python benchmarks/pipeline.py WORK [CASE...] [--converter PYTHON] [--build-only]
 
-Needs a GPU, TensorRT, OpenCV, Polygraphy and, for its own row, trtutils. Models are converted into the folder WORK
-and built on the first run, and the figures go to WORK/figures.json. docs/performance.md has the method.
+Needs a GPU, TensorRT, OpenCV, Polygraphy and, for its own row, trtutils. The cases of YOLO11n need WORK/yolo11n.onnx,
+from benchmarks/yolo11.py. The case `nms-forms` runs only if it is named. Models are converted into the folder WORK and
+built on the first run, and the figures go to WORK/figures.json. docs/performance.md has the method.
 """
 
 import argparse
@@ -14,75 +15,112 @@ import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import cv2
-import fused_decode
 import numpy as np
 import pipeline_contestants as contestants
 
 import trtfit
+from trtfit.board.building import ensure_engine
 from trtfit.board.device import cuda
+from trtfit.board.runtime import tensorrt_backend
 from trtfit.core.bundle import open_bundle
 from trtfit.core.steps.preprocess import normalise, prepare
 from trtfit.core.steps.selecting import iou
 
 SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared"))
-MODELS = ("ssdlite", "yolo-fastest", "yolov5n", "yolov4")
-OTHER_FORMS = {form: form + " NMS" for form in ("efficient", "batched", "plain")} | {"as-exported": "export's decode"}
+CASES = ("ssdlite", "yolo-fastest", "yolov5n", "yolo11n", "yolov4", "yolov5n@16", "yolo11n@16")
+OTHER_BUNDLES = ("wide", "int8", "efficient", "batched", "plain")
 ROUNDS, CALLS = 5, 60
-FLOOR, ARRAY, BUFFER = "(a) floor", "(e) trtfit, array", "(e) trtfit, frame buffer"
+MOST_OBJECTS = 20  # in the median frame. Generated weights find hundreds, so their threshold is raised
+FLOOR, EXPORT = "(a) floor", "(f) the export's bare engine"
+ARRAY, BUFFER, ON_GPU = ("(e) trtfit, " + source for source in ("array", "frame buffer", "frame on the GPU"))
 
 
 def build(folder):
-    """The first build fills the timing cache, so that every contestant's trunk gets the same kernels."""
-    paths = [folder / name for name in ("none", "trunk.onnx", "fused.onnx", "trtutils.onnx", *OTHER_FORMS)]
-    return {path.name: trtfit.build(path, precision="fp16") for path in paths if path.exists()}
-
-
-def entrants(folder, engines, frames):
-    """By name, a callable and the frames that it takes."""
-    manifest, plan = open_bundle(folder / "none").manifest, engines["none"].read_bytes()
-    planes = normalise(manifest.input, prepare(manifest.input, frames[0][..., ::-1]))[None]
-    detector = trtfit.load(folder / "none", backend="tensorrt", precision="fp16")
-    buffers = [detector.frame_buffer(1280, 720) for _ in frames]
-    for buffer, frame in zip(buffers, frames, strict=True):
-        buffer[:] = frame[..., ::-1]
-    found = {
-        FLOOR: (contestants.Floor(engines["trunk.onnx"].read_bytes(), planes), frames),
-        "(c) OpenCV + pinned buffers": (contestants.WithPinnedBuffers(plan, manifest), frames),
-        ARRAY: (lambda frame: detector(frame[..., ::-1]), frames),
-        BUFFER: (detector, buffers),
+    """They share a timing cache, so that the same layer gets the same kernel in every contestant."""
+    paths = [folder / name for name in ("none", "trunk.onnx", "export.onnx", "trtutils.onnx", *OTHER_BUNDLES)]
+    return {
+        path.name: trtfit.build(path, precision="int8" if path.name == "int8" else "fp16")
+        for path in paths
+        if path.exists()
     }
-    peers = {"(b) OpenCV + Polygraphy": partial(contestants.WithPolygraphy, plan, manifest)}
-    for kind in ("cpu", "cuda", "trt") if "trtutils.onnx" in engines else ():
-        peers[f"(d) trtutils, {kind} preprocessor"] = partial(
+
+
+def threshold_for(bundle, frames):
+    own = open_bundle(bundle).manifest.selection.score_threshold
+    with trtfit.load(bundle, backend="tensorrt") as detector:
+        found = detector.batch(frames)
+    return max(own, float(np.median([some[MOST_OBJECTS].score if len(some) > MOST_OBJECTS else 0 for some in found])))
+
+
+def without_fusion(folder, selection):
+    bundle = open_bundle(folder)
+    return tensorrt_backend.load(ensure_engine(bundle)._replace(fused=None), bundle, selection)
+
+
+def entrants(folder, engines, frames, manifest):
+    """By name, a callable and what it takes in each call. `frames` are BGR."""
+    batch, pictures = manifest.variants[0].batch.max, [frame[..., ::-1] for frame in frames]
+    assert ensure_engine(open_bundle(folder / "none")).fused, "there is no fused engine"
+    load = partial(trtfit.load, backend="tensorrt", threshold=manifest.selection.score_threshold)
+    detectors = {"": load(folder / "none"), ", not fused": without_fusion(folder / "none", manifest.selection)}
+    detectors |= {f", {name}": load(folder / name) for name in OTHER_BUNDLES if name in engines}
+    planes = np.stack([normalise(manifest.input, prepare(manifest.input, pictures[0]))] * batch)
+    found = {
+        name: (contestants.Floor(engines[file].read_bytes(), planes), frames)
+        for name, file in ((FLOOR, "trunk.onnx"), (EXPORT, "export.onnx"))
+        if file in engines
+    }
+    on_gpu = [
+        [contestants.OnTheGpu(pictures[(first + at) % len(frames)]) for at in range(batch)]
+        for first in range(len(frames))
+    ]
+    for suffix, detector in detectors.items():
+        if batch > 1:
+            found[ON_GPU + suffix] = (lambda group, detector=detector: detector.batch(group)[0]), on_gpu
+        else:
+            found[ON_GPU + suffix] = detector, [frame for (frame,) in on_gpu]
+    if batch == 1:
+        buffers = [detectors[""].frame_buffer(1280, 720) for _ in frames]
+        for buffer, picture in zip(buffers, pictures, strict=True):
+            buffer[:] = picture
+        found |= {ARRAY: (detectors[""], pictures), BUFFER: (detectors[""], buffers)}
+        found |= {name: (peer, frames) for name, peer in peers(engines, manifest, frames[0])}
+    return dict(sorted(found.items())), detectors[""]
+
+
+def peers(engines, manifest, frame):
+    plan = engines["none"].read_bytes()
+    makers = {
+        "(b) OpenCV + Polygraphy": partial(contestants.WithPolygraphy, plan, manifest),
+        "(c) OpenCV + pinned buffers": partial(contestants.WithPinnedBuffers, plan, manifest),
+    }
+    for kind in ("cuda", "trt") if "trtutils.onnx" in engines else ():
+        makers[f"(d) trtutils, {kind} preprocessor"] = partial(
             contestants.with_trtutils, engines["trtutils.onnx"], manifest, kind
         )
-    for name, make in peers.items():
+    for name, make in makers.items():
         try:
             peer = make()
-            peer(frames[0])
+            peer(frame)
         except Exception as error:
             print(f"{name} does not run here: {error!r}")
         else:
-            found[name] = peer, frames
-    for form in set(OTHER_FORMS) & set(engines):
-        other = trtfit.load(folder / form, backend="tensorrt", precision="fp16")
-        found[f"{BUFFER}, {OTHER_FORMS[form]}"] = other, buffers
-    if "fused.onnx" in engines:
-        fused = fused_decode.load(engines["fused.onnx"].read_bytes(), manifest, np.load(folder / "fused.npy"))
-        found[f"{BUFFER}, fused decode"] = fused, buffers
-    return dict(sorted(found.items())), manifest.selection.score_threshold
+            yield name, peer
 
 
 def latencies(runs):
     """In rounds, so that a drift in the machine's speed falls on all alike."""
     seconds = collections.defaultdict(list)
     for _, (name, (run, frames)) in itertools.product(range(ROUNDS), runs.items()):
-        for call, frame in enumerate(itertools.islice(itertools.cycle(frames), len(frames) + CALLS)):
+        if name == EXPORT:
+            seconds[name] += run.compute_seconds(len(frames) + CALLS)[len(frames) :]
+            continue
+        calls = CALLS // 6 if name.startswith(("(b)", "(c)")) else CALLS
+        for call, frame in enumerate(itertools.islice(itertools.cycle(frames), len(frames) + calls)):
             started = time.perf_counter()
             run(frame)
             if call >= len(frames):
@@ -117,46 +155,56 @@ def agreement(answers, expected, threshold):
     return sum(matched), len(matched)
 
 
+def best_score(export):
+    """In the first picture, from YOLOv5's rows or YOLO11's columns."""
+    table = next(output for output in export.outputs.values() if output.ndim == 3)[0]
+    return float((table[:, 4:5] * table[:, 5:] if table.shape[0] > table.shape[1] else table[4:]).max())
+
+
 def compare(folder, engines, frames):
-    runs, threshold = entrants(folder, engines, frames)
-    answers = {name: [run(frame) for frame in own] for name, (run, own) in runs.items()}
-    times, (detector, buffers) = latencies(runs), runs[BUFFER]
-    figures = {"detections": list(map(len, answers[ARRAY])), "latency_ms": {}, "agreement": {}}
-    print(f"\n{folder.name}: {figures['detections']} detections")
-    print(f"{'':42}{'median':>8}{'p99':>8}{'/ floor':>9}{'/ array':>9}  answers")
+    manifest, threshold = (
+        open_bundle(folder / "none").manifest,
+        threshold_for(folder / "none", [frame[..., ::-1] for frame in frames]),
+    )
+    manifest = manifest._replace(selection=manifest.selection._replace(score_threshold=threshold))
+    runs, detector = entrants(folder, engines, frames, manifest)
+    answers = {name: [run(frame) for frame in own] for name, (run, own) in runs.items() if name not in (FLOOR, EXPORT)}
+    times, expected = latencies(runs), answers[ON_GPU]
+    figures = {"threshold": threshold, "detections": list(map(len, expected)), "latency_ms": {}, "agreement": {}}
+    print(f"\n{folder.name}: {figures['detections']} detections above {threshold:.3f}")
+    print(f"{'':44}{'median':>8}{'p99':>8}{'/ floor':>9}{'/ export':>9}  answers")
     for name, (median, p99) in times.items():
-        agreed = None if name == FLOOR else agreement(answers[name], answers[ARRAY], threshold)
+        agreed = agreement(answers[name], expected, threshold) if name in answers else None
         figures["latency_ms"][name], figures["agreement"][name] = [median, p99], agreed
-        ratios = f"{median / times[FLOOR][0]:9.2f}{median / times[ARRAY][0]:9.2f}"
-        print(f"{name:42}{median:8.3f}{p99:8.3f}{ratios}  {'{} of {} agree'.format(*agreed) if agreed else ''}")
-    figures["frames_per_second"] = {
-        FLOOR: throughput(*runs[FLOOR]),
-        ARRAY: throughput(detector, [frame[..., ::-1] for frame in frames]),
-        BUFFER: throughput(detector, buffers),
-    }
-    stages = [detector._time_stages(frame[..., ::-1]) for frame in frames * 20]
-    figures["stages_ms"] = {name: 1000 * np.median([run[name] for run in stages]) for name in stages[0]}
-    print("frames/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in figures["frames_per_second"].items()))
-    print("stages, ms:", ", ".join(f"{name} {ms:.3f}" for name, ms in figures["stages_ms"].items()), flush=True)
+        ratios = "".join(f"{median / times[base][0]:9.3f}" if base in times else " " * 9 for base in (FLOOR, EXPORT))
+        print(f"{name:44}{median:8.3f}{p99:8.3f}{ratios}  {'{} of {} agree'.format(*agreed) if agreed else ''}")
+    if EXPORT in runs:
+        figures["best_scores"] = best_score(runs[EXPORT][0]), expected[0][0].score
+        print("the best score: {:.4f} in the export, {:.4f} in trtfit".format(*figures["best_scores"]))
+    if FLOOR in runs:
+        figures["frames_per_second"] = {name: throughput(*runs[name]) for name in (FLOOR, ARRAY, BUFFER)}
+        print("frames/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in figures["frames_per_second"].items()))
+    for source in (ARRAY, ON_GPU) if FLOOR in runs else ():
+        stages = [detector._time_stages(frame) for frame in runs[source][1] * 20]
+        figures[source] = {name: 1000 * np.median([run[name] for run in stages]) for name in stages[0]}
+        print(f"{source}, ms:", ", ".join(f"{name} {ms:.3f}" for name, ms in figures[source].items()), flush=True)
     return figures
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
-    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--converter", default=sys.executable, help="a Python with all of trtfit's dependencies")
-    parser.add_argument("--jobs", type=int, default=1, help="models to build side by side")
     parser.add_argument("--build-only", action="store_true")
     args = parser.parse_args()
     os.environ.setdefault("TRTFIT_CACHE", str(args.work / "timings"))
-    folders = [args.work / name for name in args.models]
-    if not all((folder / "trunk.onnx").exists() for folder in folders):
+    folders = [args.work / name for name in args.cases]
+    if not all((folder / "ready").exists() for folder in folders):
         subprocess.run(
-            [args.converter, Path(__file__).with_name("pipeline_models.py"), args.work, *args.models], check=True
+            [args.converter, Path(__file__).with_name("pipeline_models.py"), args.work, *args.cases], check=True
         )
-    with ThreadPoolExecutor(args.jobs) as pool:
-        engines = list(pool.map(build, folders))
+    engines = list(map(build, folders))
     if args.build_only:
         return
     frames = [cv2.resize(cv2.imread(str(path)), (1280, 720)) for path in sorted((SHARED / "photos").glob("*.jpg"))]

@@ -10,11 +10,11 @@ from trtfit.core.steps.preprocess import place, to_picture
 
 
 class Floor:
-    """The trunk alone, replayed as a CUDA graph on a picture that is on the GPU already."""
+    """An engine alone, replayed as a CUDA graph on pictures that are on the GPU already."""
 
     def __init__(self, plan, planes):
         self.session = Session(Engine(plan))
-        self.session({next(name for name, port in self.session.ports.items() if port.is_input): planes})
+        self.outputs = self.session({next(name for name, port in self.session.ports.items() if port.is_input): planes})
         self.graph = self.session.stream.capture(self.session.enqueue)
 
     def __call__(self, frame):
@@ -26,6 +26,31 @@ class Floor:
             self.session.stream.replay(self.graph)
         self.session.stream.wait()
         return []
+
+    def compute_seconds(self, runs):
+        """What trtexec calls the GPU Compute Time: between two events, with the next run already queued."""
+        stream, events = self.session.stream, [cuda.Event(timed=True) for _ in range(runs + 1)]
+        for event in events:
+            stream.replay(self.graph)
+            event.record(stream.handle)
+        stream.wait()
+        return list(map(cuda.Event.seconds_since, events[1:], events))
+
+
+class OnTheGpu:
+    """A frame as a hardware decoder leaves it."""
+
+    def __init__(self, frame):
+        self._memory, stream = cuda.DeviceMemory(frame.nbytes), cuda.Stream()
+        stream.upload(self._memory.address, frame)
+        stream.wait()
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "shape": frame.shape,
+            "typestr": "|u1",
+            "data": (self._memory.address, False),
+            "stream": None,
+        }
 
 
 class WithOpenCV:

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.build_rig import XAVIER, alive, fault, variant, wait_for
+from support.build_rig import XAVIER, alive, fault, fusable, variant, wait_for
 from support.fleet import row_of
 
 from trtfit import Refused
@@ -35,6 +35,16 @@ def unpack(parcel, folder):
 
 def proofs(board):
     return [entry for entry in board.journal() if entry.get("phase") == "prove"]
+
+
+def test_twins_share_the_fused_engine_too(fleet, pc):
+    boards = [fleet.board(name, nvrtc=True) for name in ("builder", "twin")]
+    pc.write_bundle((variant("model.onnx", "none"),), **fusable())
+    assert fleet.deploy(pc.bundle, "builder", "twin").returncode == 0
+    assert [len(board.builds()) for board in boards] == [2, 0]
+    for board in boards:
+        assert sum(entry.get("phase") == "prove fused" for entry in board.journal()) == 1
+        assert len(list(board.home.glob("*/engines/*-fused-*.engine"))) == 1
 
 
 def test_twins_share_a_build_and_each_proves_it_whatever_befalls_the_others(fleet, pc):

@@ -34,6 +34,8 @@ def assert_proved(bundle, precision, margin=1):
     record = json.loads(build(bundle, precision=precision).with_suffix(".json").read_text())
     print("margin", record["margin"])
     assert (record["unproved"], record["path"]) == (None, "graph") and record["margin"] >= margin
+    opened = open_bundle(bundle)
+    assert bool(ensure_engine(opened, precision).fused) == bool(opened.manifest.fusion)
 
 
 def reference(shared, model):

@@ -11,7 +11,8 @@ import trtfit
 from trtfit.core.bundle import manifest as manifests
 from trtfit.core.bundle import sha256
 from trtfit.core.bundle.manifest import Batch, Manifest, Tensor, Variant
-from trtfit.core.spec import InputSpec
+from trtfit.core.fusion import BoxCoding, Fusion, Scoring
+from trtfit.core.spec import Classes, InputSpec, Selection
 
 DESKTOP = ["Some GPU", [8, 6], 8 << 30, 7 << 30, False]
 NANO = ["NVIDIA Tegra X1", [5, 3], 4 << 30, 3 << 30, True]
@@ -31,6 +32,13 @@ def variant(file, nms, batch=(1, 1, 1), **fields):
 def with_plugin(batch=(1, 1, 1)):
     plugin = variant("model.onnx", "efficient", batch, plugins=("EfficientNMS_TRT",), nms_stage="stage.onnx")
     return plugin, variant("none.onnx", "none", batch)
+
+
+def fusable(*maps):
+    """A manifest's fields. "features" is what the scripted network's convolution gives."""
+    maps = maps or ("features",)
+    fusion = Fusion(maps, ((6, 3, 3),) * len(maps), BoxCoding(), Scoring(columns=2))
+    return {"fusion": fusion, "selection": Selection(0.3, 0.5), "classes": Classes((0, 1), ("a", "b"))}
 
 
 def fault(phase, do, times=1, **fields):

@@ -7,6 +7,7 @@ number of "times".
 
 import collections
 import enum
+import functools
 import importlib
 import json
 import os
@@ -56,11 +57,14 @@ SURFACE = {
     "ILayer.precision": ((0,), (11,)),
     "ILayer.set_output_type": ((0,), (11,)),
     "ILogger": ALWAYS,
+    "INetworkDefinition.mark_output": ALWAYS,
+    "INetworkDefinition.unmark_output": ALWAYS,
     "IOptimizationProfile.set_shape": ALWAYS,
     "IOutputAllocator": ((8, 5), (99,)),
     "IPluginRegistry.all_creators": ((10,), (99,)),
     "IPluginRegistry.plugin_creator_list": ((0,), (11,)),
     "IProgressMonitor": ((10,), (99,)),
+    "ITensor.allowed_formats": ALWAYS,
     "ITimingCache.combine": ((8,), (99,)),
     "ITimingCache.serialize": ((8,), (99,)),
     "LayerType.CONSTANT": ALWAYS,
@@ -78,6 +82,10 @@ SURFACE = {
     "TacticSource.CUBLAS_LT": ((7, 2), (11,)),
     "TacticSource.CUDNN": ((8,), (11,)),
     "TacticSource.EDGE_MASK_CONVOLUTIONS": ((8, 4), (99,)),
+    "TensorFormat.CHW2": ALWAYS,
+    "TensorFormat.CHW4": ALWAYS,
+    "TensorFormat.HWC8": ALWAYS,
+    "TensorFormat.LINEAR": ALWAYS,
 }
 # A trunk, then a decode that multiplies by anchors, through the parser's broadcast, and casts indices.
 _LAYERS = (
@@ -165,6 +173,7 @@ def _cache(version, data):
 
 
 def _network(trt, flags, asked):
+    @functools.lru_cache(maxsize=None)  # noqa: UP033 - Python 3.6
     def tensor(name):
         return types.SimpleNamespace(name=name, dtype="int32" if name.startswith("int") else trt.float32)
 
@@ -182,8 +191,18 @@ def _network(trt, flags, asked):
     asked.clear()
     asked.update(network_flags=flags, fp32_outputs=[], flags=["TF32"], pools={}, shapes={})
     layers = [layer(*row) for row in _LAYERS]
-    members = {"num_layers": len(layers), "get_layer": layers.__getitem__, "layers": layers}
-    return type("INetworkDefinition", (), members)()
+    outputs = asked["outputs"] = ["boxes", "scores"]
+    network = type("INetworkDefinition", (), {"num_outputs": property(lambda _: len(outputs))})()
+    vars(network).update(
+        layers=layers,
+        num_layers=len(layers),
+        get_layer=layers.__getitem__,
+        mark_output=lambda given: outputs.append(given.name),
+        unmark_output=lambda given: outputs.remove(given.name),
+        get_input=lambda index: tensor("picture"),
+        get_output=lambda index: tensor(outputs[index]),
+    )
+    return network
 
 
 def _config(version, asked, caches):
@@ -210,6 +229,8 @@ def _builder(trt, stage, logger):
     def build(network, config):
         asked["fp32_layers"] = [layer.name for layer in network.layers if hasattr(layer, "precision")]
         asked["workspace"] = asked["pools"].get("WORKSPACE") or config.max_workspace_size >> 20
+        edges = [network.get_input(0)] + [network.get_output(index) for index in range(network.num_outputs)]
+        asked["halved"] = [each.name for each in edges if each.dtype == trt.float16 and each.allowed_formats == 15]
         calibrator = getattr(config, "int8_calibrator", None)
         asked["calibration"] = calibrator and calibrator.read_calibration_cache().decode()
         asked["timings"] = caches[-1].serialize().decode().split() if caches else None
@@ -228,7 +249,8 @@ def _builder(trt, stage, logger):
             return print("[TRT] [E] " + error, flush=True)
         if caches:
             caches[-1].combine(_cache(version, stage.graph.encode()), False)
-        return "engine of {} {}".format(stage.graph, "." * stage.script.get("padding", 0)).encode()
+        fused = "" if "boxes" in asked["outputs"] else "fused"
+        return "engine of {} {}{}".format(stage.graph, fused, "." * stage.script.get("padding", 0)).encode()
 
     def build_engine(network, config):
         plan = build(network, config)
@@ -290,8 +312,10 @@ def install(trt, folder):
     """Fills the module `trt`, and puts stand-ins in place of the modules that would use the GPU."""
     stage = Stage(folder)
     version = trt.__version__ = stage.script["version"]
-    trt.float32 = "float32"
-    for owner in {name.split(".")[0] for name in SURFACE if name.split(".")[0].endswith(("Flag", "Type", "Source"))}:
+    trt.float32, trt.float16 = "float32", "float16"
+    for owner in {
+        name.split(".")[0] for name in SURFACE if name.split(".")[0].endswith(("Flag", "Type", "Source", "Format"))
+    }:
         if _members(owner, version):
             setattr(trt, owner, enum.IntEnum(owner, _members(owner, version), start=0))
     for name in SURFACE:
@@ -322,9 +346,14 @@ def install(trt, folder):
         stage.record(proved_for_dla=dla)
         return types.SimpleNamespace(wrong=prove("prove", plan), **verdict)
 
+    def prove_fused(bundle, variant, plan, precision, cache):
+        own = dict(verdict, **stage.script.get("fused_verdict", {}))
+        return types.SimpleNamespace(wrong=prove("prove fused", plan), **own)
+
     _replace(
         "proving",
         engine=prove_engine,
+        fused=prove_fused,
         nms_stage=lambda bundle, variant, plan, precision: prove("stage", plan),
     )
     if "timed" in stage.script:  # so that each of those layers takes long enough

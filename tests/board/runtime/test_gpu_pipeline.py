@@ -10,6 +10,7 @@ from support import toy_detector as toy
 from support.emulated_gpu import emulate
 
 from trtfit.board.device import cuda
+from trtfit.board.runtime import copying
 from trtfit.board.runtime.gpu_pipeline import GpuPipeline
 from trtfit.board.runtime.loaded import LoadedDetector
 from trtfit.board.runtime.pipeline import HostPipeline
@@ -212,3 +213,23 @@ def test_closing_frees_everything_but_the_frame_buffers_in_use(load):
     assert cuda.driver().live_objects == before + 1
     with pytest.raises(BadInput, match="closed"):
         detector(buffer)
+
+
+@pytest.mark.parametrize("pins", [True, False])
+def test_a_decoders_memory_is_read_in_place_where_it_can_be_pinned(load, monkeypatch, pins):
+    detector, frames, memory = load(), pictures(5, (9, 12)), np.zeros((9, 12, 3), np.uint8)
+    if pins:
+        monkeypatch.setattr(copying, "copy_rows", None)
+    else:
+        monkeypatch.setattr(type(cuda.driver()), "MemHostRegister", lambda *_: 801)
+    before, view = cuda.driver().live_objects, detector._pinned(memory)
+    assert cuda.driver().live_objects == before + pins
+    found = []
+    for frame in frames:
+        memory[:] = frame[..., ::-1]
+        found.append(detector(view[..., ::-1]))
+    assert_right(found, frames)
+    detector.close()
+    del view
+    gc.collect()
+    assert memory.ctypes.data not in cuda.driver()._objects

@@ -92,7 +92,7 @@ def gpu_frame(picture: Any, stream: int) -> GpuFrame:
         strides = tensor.strides[: tensor.ndim] if tensor.strides else None
         return _rgb_view(tensor.data + tensor.byte_offset, shape, strides, None, capsule)
     interface = picture.__cuda_array_interface__
-    _check(interface["shape"], np.dtype(interface["typestr"]).name)
+    _check(interface["shape"], "uint8" if interface["typestr"] == "|u1" else np.dtype(interface["typestr"]).name)
     writer = interface.get("stream", cuda.LEGACY_STREAM)
     return _rgb_view(interface["data"][0], interface["shape"], interface.get("strides"), writer, picture)
 

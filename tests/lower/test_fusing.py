@@ -1,0 +1,73 @@
+"""What a fused engine's kernel is told, held to what the exports mean."""
+
+import numpy as np
+import pytest
+from support import emitted_graphs, heads, sample
+from support.families import FAMILIES
+from support.lifting import PICTURE, lift
+
+import trtfit
+from trtfit.core.bundle import ROWS, open_bundle
+from trtfit.core.bundle.manifest import Batch
+from trtfit.core.bundle.rows import load_rows
+from trtfit.core.steps import decoding
+from trtfit.core.steps.preprocess import prepare
+from trtfit.graph.edit import cut
+from trtfit.graph.evaluate import Session
+from trtfit.graph.files import load
+from trtfit.lower import fusing
+from trtfit.lower.network import lower_network
+from trtfit.targets import find
+
+REAL = [FAMILIES[name] for name in ("yolov8", "yolov10", "nanodet", "scrfd", "slim")]
+REAL += ["darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg", "onnx_yolox_nano/yolox_nano.onnx"]
+
+
+def assert_decodes_as(network, fusion, rows, spec):
+    """The whole graph, on a picture."""
+    made = {value.name: value for node in network.graph for value in node.outputs}
+    wanted = [made[name] for name in ("boxes", "scores", *fusion.maps)]
+    answers = Session(cut(network, list(network.graph.inputs), wanted))({"picture": prepare(spec, PICTURE)[None]})
+    boxes, scores, *maps = (answer[0] for answer in answers)
+    found = decoding.decode(fusion, rows, maps, scores.shape[1])
+    np.testing.assert_allclose(found.boxes, boxes, 1e-4, 1e-4)
+    np.testing.assert_allclose(found.scores, scores, 1e-3, 1e-5)
+
+
+def assert_fused(detector):
+    fused, (network, _) = fusing.describe(detector), lower_network(detector, find("jetpack-4.4"), Batch())
+    assert fusing.lies_in(fused.fusion, network) and decoding.fits(*fused)
+    assert_decodes_as(network, *fused, detector.input)
+
+
+@pytest.mark.parametrize("make", [heads.yolov5_by_scale, heads.yolov6, heads.yolov10, heads.yolox])
+def test_small_exports(make):
+    assert_fused(lift(make()).detector)
+
+
+@pytest.mark.parametrize("file", REAL)
+def test_real_exports(shared, file):
+    assert_fused(emitted_graphs.read(shared / "models" / file))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        np.array([1, 1, 1.01, 1, 1, 1, 1], np.float32)[:, None],  # wider boxes
+        np.array([1, 1, 1, 1, 0.99, 0.99, 0.99], np.float32)[:, None],  # weaker scores
+    ],
+)
+def test_a_head_that_does_anything_more_is_not_fused(change):
+    assert_fused(lift(heads.yolov8()).detector)
+    edited = heads.yolov8(edit=lambda net, table: [net.op("Mul", table, change)])
+    assert fusing.describe(lift(edited, head="yolov8").detector) is None
+
+
+def test_the_bundle_holds_it_in_format_1(tmp_path):
+    trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-4.4", nms="none")
+    bundle = open_bundle(tmp_path / "bundle")
+    fusion = bundle.manifest.fusion
+    assert '"format": 1' in (bundle.folder / "manifest.json").read_text()
+    assert_decodes_as(
+        load(bundle.checked("model.onnx")), fusion, load_rows(bundle.checked(ROWS), fusion, 252), bundle.manifest.input
+    )
