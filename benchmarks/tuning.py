@@ -83,9 +83,8 @@ def time(work):
             engines = [Floor(plan, planes) for plan in plans]
             before, after = np.median([[np.median(each.compute_seconds(50)) for each in engines] for _ in range(5)], 0)
         difference = np.abs(np.subtract(*(next(iter(each.outputs.values())) for each in engines))).max()
-        print(
-            f"{block.__name__}, batch {shape[0]}: {before * 1e6:.1f} to {after * 1e6:.1f} us; they differ by {difference:.2g}"
-        )
+        times = f"{before * 1e6:.1f} to {after * 1e6:.1f} us"
+        print(f"{block.__name__}, batch {shape[0]}: {times}; the answers differ by {difference:.2g}")
 
 
 if __name__ == "__main__":
