@@ -21,7 +21,6 @@ from ..graph.saving import save
 from ..lower import fusing, nms
 from ..lower.network import box_count, lower_network
 from ..lower.nms.stage import Task
-from ..lower.precision.int8 import PER_CHANNEL_OPSET
 from ..packing.report import Comparison, write_report
 from ..sources import head_file, labels
 from ..sources.lifted import Lifted
@@ -153,9 +152,9 @@ def _networks(
     detector: Detector, target: Target, batch: Batch, precision: str, scratch: Path
 ) -> tuple[Networks, list[Repair]]:
     """At the batch asked for, and at 1 if that lacks it, so that a board short of memory needs no new conversion."""
-    opset = PER_CHANNEL_OPSET if precision == "int8" else 11
-    network, repairs = lower_network(detector, target, batch, opset)
-    others = {Batch(): lower_network(detector, target, Batch(), opset)[0]} if batch.min > 1 else {}
+    for_int8 = precision == "int8"
+    network, repairs = lower_network(detector, target, batch, for_int8)
+    others = {Batch(): lower_network(detector, target, Batch(), for_int8)[0]} if batch.min > 1 else {}
     # With the weights on disk, the many runs that follow map them instead of copying them.
     save(network, scratch / "network.onnx", list(others.values()))
     return {batch: network, **others}, repairs

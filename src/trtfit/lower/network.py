@@ -20,6 +20,7 @@ from . import shortlist
 from .batch import rebatch
 from .finishing import FLOAT, batch_axis, finish
 from .normalisation import normalise
+from .precision.int8 import PER_CHANNEL_OPSET
 from .tuning import tuned
 
 DECODE_PREFIX = FP32_PREFIX + "decode/"
@@ -27,14 +28,15 @@ EXTRA_OUTPUTS = {KEYPOINTS: "keypoints", ROTATED: "rotated_boxes", MASKS: "mask_
 
 
 def lower_network(
-    detector: Detector, target: Target, batch: Batch, lowest_opset: int = 11
+    detector: Detector, target: Target, batch: Batch, for_int8: bool = False
 ) -> tuple[ir.Model, list[Repair]]:
     """Takes "picture" [B, 3, H, W] as RGB 0..255; gives "boxes" [B, N, 4], "scores" [B, N, C], then any extras.
 
     A detector that shortlists gives any "proposals", and its "origins", last.
     """
     trunk, *others = shortlist.networks(detector)
-    repaired = [rules.repair(each, target, lowest_opset) for each in (tuned(trunk), *others)]
+    opset = PER_CHANNEL_OPSET if for_int8 else 11
+    repaired = [rules.repair(each, target, opset) for each in (tuned(trunk, for_int8), *others)]
     (model, *later), repairs = [each for each, _ in repaired], _added_up(some for _, some in repaired)
     if batch != Batch():
         model = rebatch(model, batch)

@@ -1,6 +1,7 @@
 """Takes a picture in any form that callers have it: a path, a Pillow image, an array, or an array on the GPU."""
 
 import ctypes
+import functools
 import os
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from pathlib import Path
@@ -15,6 +16,7 @@ from .frame_layout import layout_of
 
 _DLPACK_CUDA, _DLPACK_UINT8 = 2, (1, 8, 1)
 _UINT8 = np.dtype(np.uint8)
+_Sizes = Tuple[int, ...]
 
 
 class GpuFrame(NamedTuple):
@@ -87,14 +89,13 @@ def gpu_frame(picture: Any, stream: int) -> GpuFrame:
                     tensor.device_id
                 )
             )
-        shape = tuple(tensor.shape[: tensor.ndim])
-        _check(shape, "uint8" if (tensor.code, tensor.bits, tensor.lanes) == _DLPACK_UINT8 else "another type")
-        strides = tensor.strides[: tensor.ndim] if tensor.strides else None
-        return _rgb_view(tensor.data + tensor.byte_offset, shape, strides, None, capsule)
+        kind = "u1" if (tensor.code, tensor.bits, tensor.lanes) == _DLPACK_UINT8 else None
+        strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else ()
+        shape, strides = _as_rgb(tuple(tensor.shape[: tensor.ndim]), strides, kind)
+        return GpuFrame(tensor.data + tensor.byte_offset, shape, strides, None, capsule)
     interface = picture.__cuda_array_interface__
-    _check(interface["shape"], "uint8" if interface["typestr"] == "|u1" else np.dtype(interface["typestr"]).name)
-    writer = interface.get("stream", cuda.LEGACY_STREAM)
-    return _rgb_view(interface["data"][0], interface["shape"], interface.get("strides"), writer, picture)
+    shape, strides = _as_rgb(tuple(interface["shape"]), tuple(interface.get("strides") or ()), interface["typestr"])
+    return GpuFrame(interface["data"][0], shape, strides, interface.get("stream", cuda.LEGACY_STREAM), picture)
 
 
 def extent(shape: Sequence[int], strides: Sequence[int]) -> Tuple[int, int]:
@@ -103,14 +104,14 @@ def extent(shape: Sequence[int], strides: Sequence[int]) -> Tuple[int, int]:
     return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
 
 
-def _rgb_view(
-    address: int, shape: Sequence[int], strides: Optional[Sequence[int]], stream: Optional[int], owner: Any
-) -> GpuFrame:
+@functools.lru_cache(maxsize=64)  # a camera's frames differ only in their addresses
+def _as_rgb(shape: _Sizes, strides: _Sizes, kind: Optional[str]) -> Tuple[_Sizes, _Sizes]:
+    """The shape and strides of a view with three channels."""
+    _check(shape, np.dtype(kind).name if kind else "another type")
     channels = shape[2] if len(shape) == 3 else 1
     strides = strides or (shape[1] * channels, channels, 1)
     _check_order(shape, strides)
-    channel_stride = strides[2] if channels > 1 else 0
-    return GpuFrame(address, (shape[0], shape[1], 3), (strides[0], strides[1], channel_stride), stream, owner)
+    return (shape[0], shape[1], 3), (strides[0], strides[1], strides[2] if channels > 1 else 0)
 
 
 def _as_array(picture: Any) -> np.ndarray:

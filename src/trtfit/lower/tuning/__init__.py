@@ -10,10 +10,13 @@ from . import focus, pieces, pools, siblings
 REWRITES = {"focus": focus.as_convolution, "pools": pools.chain, "siblings": siblings.merge, "pieces": pieces.rejoin}
 
 
-def tuned(trunk: ir.Model) -> ir.Model:
-    """Uses `trunk` up. Its author's Q/DQ nodes were placed for the layers as they are, so such a one is left alone."""
+def tuned(trunk: ir.Model, for_int8: bool = False) -> ir.Model:
+    """Uses `trunk` up. Its author's Q/DQ nodes were placed for the layers as they are, so such a one is left alone.
+
+    In INT8, merged siblings would share one scale, and a sensitive one would hide behind a robust one.
+    """
     for name, rewrite in () if is_quantised(trunk.graph) else REWRITES.items():
-        if rewrite(trunk, Builder(trunk.graph, name + "/")):
+        if not (for_int8 and rewrite is siblings.merge) and rewrite(trunk, Builder(trunk.graph, name + "/")):
             trunk.graph.sort()
             tidy(trunk)
             trunk = fold(trunk)
