@@ -2,7 +2,8 @@
 
     python benchmarks/extras.py BUNDLE PICTURE [--precision fp16]
 
-The peer has the same engine and pinned buffers, with NumPy and OpenCV around it. Runs on Python 3.6.
+Both peers have the same engine, with NumPy and OpenCV around it. As in pipeline.py, one calls it through Polygraphy's
+runner, and the other through pinned buffers of its own. Runs on Python 3.6.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import time
 
 import cv2
 import numpy as np
+from polygraphy.backend.trt import EngineFromBytes, TrtRunner
 
 from trtfit.board.api import build, load
 from trtfit.board.device import cuda
@@ -22,7 +24,7 @@ from trtfit.core.spec import KEYPOINTS, ROTATED
 from trtfit.core.steps.preprocess import place, prepare, steps, to_picture
 
 WIDTH, HEIGHT, OBJECTS = 1280, 720, 20
-ROUNDS, CALLS = 9, 40
+ROUNDS, CALLS = 7, 20
 
 
 class WithOpenCV:
@@ -87,6 +89,17 @@ class WithOpenCV:
         return found
 
 
+class WithPolygraphy(WithOpenCV):
+    def __init__(self, plan, manifest, threshold):
+        super().__init__(plan, manifest, threshold)
+        self.runner = TrtRunner(EngineFromBytes(plan))
+        self.runner.activate()
+
+    def infer(self, planes):
+        outputs = self.runner.infer({"picture": planes}, check_inputs=False)
+        return [outputs[name][0] for name in self.outputs]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("bundle")
@@ -101,24 +114,30 @@ def main():
     buffer = detector.frame_buffer(WIDTH, HEIGHT)
     buffer[:] = frame
     with cuda.Current():
-        alone, peer = Session(Engine(plan)), WithOpenCV(plan, manifest, threshold)
+        alone = Session(Engine(plan))
+        usual, tuned = (kind(plan, manifest, threshold) for kind in (WithPolygraphy, WithOpenCV))
         alone({"picture": prepare(manifest.input, frame)[None]})
         graph = alone.stream.capture(alone.enqueue)
         calls = {
             "the engine alone": lambda: (alone.stream.replay(graph), alone.stream.wait()),
             "trtfit, frame buffer": lambda: detector(buffer),
-            "NumPy and OpenCV": lambda: peer(frame),
+            "OpenCV + Polygraphy": lambda: usual(frame),
+            "OpenCV + pinned buffers": lambda: tuned(frame),
         }
-        print("objects: {} and {}".format(len(detector(buffer)), len(peer(frame))))
+        print("objects:", len(detector(buffer)), len(usual(frame)), len(tuned(frame)))
         seconds = collections.defaultdict(list)
         for name in list(calls) * ROUNDS:
             for _ in range(CALLS):
                 started = time.perf_counter()
                 calls[name]()
                 seconds[name].append(time.perf_counter() - started)
-    floor, own, theirs = medians = [1000 * np.median(seconds[name]) for name in calls]
+    floor, own, *theirs = medians = [1000 * np.median(seconds[name]) for name in calls]
     print(", ".join("{} {:.3f} ms".format(*pair) for pair in zip(calls, medians)))
-    print("{:.2f} times the engine alone; {:.1f} times as fast as the peer".format(own / floor, theirs / own))
+    print(
+        "{:.2f} times the engine alone; {:.1f} and {:.1f} times as fast as the peers".format(
+            own / floor, *np.divide(theirs, own)
+        )
+    )
     print({stage: round(1000 * time, 3) for stage, time in detector._time_stages(buffer).items()})
 
 

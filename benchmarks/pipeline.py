@@ -98,10 +98,8 @@ def peers(engines, manifest, frame):
         "(b) OpenCV + Polygraphy": partial(contestants.WithPolygraphy, plan, manifest),
         "(c) OpenCV + pinned buffers": partial(contestants.WithPinnedBuffers, plan, manifest),
     }
-    for kind in ("cuda", "trt") if "trtutils.onnx" in engines else ():
-        makers[f"(d) trtutils, {kind} preprocessor"] = partial(
-            contestants.with_trtutils, engines["trtutils.onnx"], manifest, kind
-        )
+    if "trtutils.onnx" in engines:  # with the fastest of its preprocessors
+        makers["(d) trtutils"] = partial(contestants.with_trtutils, engines["trtutils.onnx"], manifest, "cuda")
     for name, make in makers.items():
         try:
             peer = make()

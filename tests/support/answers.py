@@ -17,8 +17,12 @@ def assert_same(found, expected, overlap=0.999, score=1e-4, threshold=None):
     assert threshold is not None or len(found) == len(expected)
 
 
-def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002):
-    """`expected` are records as in `run --json`. Each is held to the detection that has its box."""
+def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002, recut_iou=None):
+    """`expected` are records as in `run --json`. Each is held to the detection that has its box.
+
+    torchvision pastes a mask into whole pixels, so the least shift of its box can stretch it by one. `recut_iou` is the
+    limit for a mask to which that has happened.
+    """
     for record in expected:
         rivals = [one for one in found if one.class_id == record["class_id"]]
         one = min(
@@ -33,7 +37,14 @@ def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, 
             assert (np.abs(np.subtract(one.rotated_box, record["rotated_box"])) <= [pixels] * 4 + [angle]).all()
         if "mask" in record:
             mask = from_run_lengths(**record["mask"])
-            assert (mask & one.mask).sum() >= mask_iou * (mask | one.mask).sum()
+            recut = recut_iou and _pasted_into(one.box) != _pasted_into(record["box"])
+            assert (mask & one.mask).sum() >= (recut_iou if recut else mask_iou) * (mask | one.mask).sum()
+
+
+def _pasted_into(box):
+    start, end = np.reshape(box, (2, 2))
+    border = (end - start) / 28
+    return np.r_[start - border, end + border].astype(int).tolist()
 
 
 def clipped(records, width, height):

@@ -48,12 +48,18 @@ class Pool:
         """Which crops rounding cannot upset.
 
         It can move a box to another level. And where a box ends on the input's far edge, it makes TensorFlow take
-        the last points for outside the map about one time in ten.
+        the last points for outside the map about one time in ten. RoIAlign stretches a sliver on that edge to a whole
+        cell, and each of its points then counts fully or not at all, as it falls inside the map or outside.
         """
         boxes = self._boxes(boxes, flow)
         bounds = np.array([level.least_area for level in self.levels[1:]])
         near_bound = (np.abs(_areas(boxes)[:, None] / bounds - 1) < _NEAR_BOUND).any(axis=1)
-        return ~near_bound & ((boxes[:, 2:] < 1 - _NEAR_EDGE).all(axis=1) | (self.samples > 0))
+        if not self.samples:
+            return ~near_bound & (boxes[:, 2:] < 1 - _NEAR_EDGE).all(axis=1)
+        scale, cells = np.array([(level.scale, level.cells) for level in self.levels])[
+            np.digitize(_areas(boxes), bounds)
+        ].swapaxes(0, 1)
+        return ~near_bound & (self.aligned | ((boxes[:, :2] + _NEAR_EDGE) * scale + 1 < cells).all(axis=1))
 
     def _boxes(self, regions: np.ndarray, flow: Flow) -> np.ndarray:
         return regions.astype(np.float64) / (np.tile(flow.window[2:], 2) if self.of_window else 1)
