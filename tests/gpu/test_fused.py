@@ -36,7 +36,9 @@ def test_both_engines_give_the_same_detections(shared, built, key):
 def test_each_layout_is_what_tensorrt_means_by_it(built, monkeypatch, name):
     bundle, trt = open_bundle(built), adapter.import_tensorrt()
     logger, maps = trt.Logger(trt.Logger.ERROR), bundle.manifest.fusion.maps
-    monkeypatch.setattr(edges, "LAYOUTS", [name])
+    of_maps = name if name in edges.MAP_FORMATS else "LINEAR"
+    monkeypatch.setattr(edges, "PICTURE_FORMATS", [name])
+    monkeypatch.setattr(edges, "MAP_FORMATS", [of_maps])
     builder = trt.Builder(logger)
     compiler = Compiler(trt, logger, builder)
     compiler.parse(built / "model.onnx")
@@ -45,6 +47,7 @@ def test_each_layout_is_what_tensorrt_means_by_it(built, monkeypatch, name):
     plan = bytes(memoryview(compiler.build()))
     with cuda.Current():
         engine = Engine(plan)
-    assert {(port.dtype, engine.layout(port.name)) for port in engine.ports} == {(np.dtype("f2"), LAYOUTS[name])}
+    for port in engine.ports:
+        assert (port.dtype, engine.layout(port.name)) == (np.dtype("f2"), LAYOUTS[name if port.is_input else of_maps])
     verdict = proving.fused(bundle, bundle.manifest.variants[0], plan, "fp16")
     assert (verdict.wrong, verdict.unproved) == (None, None)

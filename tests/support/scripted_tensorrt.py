@@ -230,7 +230,7 @@ def _builder(trt, stage, logger):
         asked["fp32_layers"] = [layer.name for layer in network.layers if hasattr(layer, "precision")]
         asked["workspace"] = asked["pools"].get("WORKSPACE") or config.max_workspace_size >> 20
         edges = [network.get_input(0)] + [network.get_output(index) for index in range(network.num_outputs)]
-        asked["halved"] = [each.name for each in edges if each.dtype == trt.float16 and each.allowed_formats == 15]
+        asked["halved"] = [each.name for each in edges if each.dtype == trt.float16 and each.allowed_formats]
         calibrator = getattr(config, "int8_calibrator", None)
         asked["calibration"] = calibrator and calibrator.read_calibration_cache().decode()
         asked["timings"] = caches[-1].serialize().decode().split() if caches else None

@@ -3,9 +3,10 @@
 from typing import Any, Sequence
 
 from ....core.errors import Refused
-from ..layouts import LAYOUTS
 
 DECODED = ("boxes", "scores")  # the outputs that a fused engine lacks
+PICTURE_FORMATS = ("LINEAR", "CHW2", "CHW4", "HWC8")
+MAP_FORMATS = ("LINEAR", "CHW2", "HWC8")  # with maps in CHW4, an engine of TensorRT 8.5 failed its proof
 
 
 def end_at(network: Any, maps: Sequence[str]) -> None:
@@ -23,6 +24,7 @@ def halve(trt: Any, network: Any, maps: Sequence[str], held: Sequence[Any]) -> N
     """What a layer `held` in FP32 gives stays so, as it may be too large for FP16."""
     wide = {layer.get_output(index).name for layer in held for index in range(layer.num_outputs)}
     outputs = [network.get_output(index) for index in range(network.num_outputs)]
-    for tensor in [network.get_input(0)] + [each for each in outputs if each.name in set(maps) - wide]:
+    halved = [(each, MAP_FORMATS) for each in outputs if each.name in set(maps) - wide]
+    for tensor, formats in [(network.get_input(0), PICTURE_FORMATS)] + halved:
         tensor.dtype = trt.float16
-        tensor.allowed_formats = sum(1 << int(getattr(trt.TensorFormat, name)) for name in LAYOUTS)
+        tensor.allowed_formats = sum(1 << int(getattr(trt.TensorFormat, name)) for name in formats)
