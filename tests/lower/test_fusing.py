@@ -63,11 +63,22 @@ def test_a_head_that_does_anything_more_is_not_fused(change):
     assert fusing.describe(lift(edited, head="yolov8").detector) is None
 
 
-def test_the_bundle_holds_it_in_format_1(tmp_path):
-    trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-4.4", nms="none")
-    bundle = open_bundle(tmp_path / "bundle")
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fusing") / "bundle"
+    return open_bundle(trtfit.convert(sample.MODEL, folder, target="jetpack-4.4", nms="none"))
+
+
+def test_the_bundle_holds_it_in_format_1(bundle):
     fusion = bundle.manifest.fusion
     assert '"format": 1' in (bundle.folder / "manifest.json").read_text()
     assert_decodes_as(
         load(bundle.checked("model.onnx")), fusion, load_rows(bundle.checked(ROWS), fusion, 252), bundle.manifest.input
     )
+
+
+@pytest.mark.parametrize("less", [(1, 0, 0), (0, 1, 0)], ids=["a channel", "a row"])
+def test_rows_that_would_make_the_kernel_read_past_a_map_are_refused(bundle, less):
+    fusion = bundle.manifest.fusion
+    with pytest.raises(trtfit.BadInput, match="does not fit"):
+        load_rows(bundle.checked(ROWS), fusion._replace(shapes=np.subtract(fusion.shapes, less)), 252)

@@ -53,3 +53,15 @@ def test_crop_and_resize():
 
     expected = run(lambda build, features: build.concat([crop(build, features, box) for box in BOXES[:3]], 0))
     assert_crops(Pool((Level(0, (13, 9), (12, 8)),), 5), BOXES[:3], expected)
+
+
+@pytest.mark.parametrize(
+    "box, steady",
+    [([0.1, 0.2, 0.7, 0.9], True), ([0.5, 0.5, 1, 1], True), ([1 - 0.375 / 13, 0.2, 1, 0.9], False)],
+    ids=["inside", "up to the edge", "a sliver on the edge"],
+)
+def test_a_crop_is_steady_unless_a_nudge_changes_it(box, steady):
+    pool, nudged = Pool((Level(0, (13, 9), (13, 9)),), 4, 1), np.array(box) + [[-1e-5, 0, 0, 0], [1e-5, 0, 0, 0]]
+    flow = Flow(maps=[FEATURES], regions=nudged)
+    assert np.allclose(*pool.meaning()(flow).tensors[0], atol=1e-3) == steady
+    assert pool.is_steady(nudged, flow).tolist() == [steady] * 2

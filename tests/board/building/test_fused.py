@@ -40,6 +40,14 @@ def test_load_builds_both_but_never_only_the_second(rig):
     assert not runs_fused(rig) and len(rig.builds()) == 2
 
 
+def test_its_proof_does_not_cover_an_edited_decoding(rig):
+    assert runs_fused(rig)
+    fields = fusable()
+    fields["fusion"] = fields["fusion"]._replace(scores=fields["fusion"].scores._replace(power=2.0))
+    rig.write_bundle(PLAIN, precision="fp16", **fields)
+    assert not runs_fused(rig)
+
+
 @pytest.mark.parametrize("precision, maps", [("fp32", ["features"]), ("fp16", ["broadcast"])])
 def test_what_is_computed_in_fp32_is_not_halved(rig, precision, maps):
     rig.write_bundle(PLAIN, precision=precision, **fusable(*maps))

@@ -31,10 +31,10 @@ def slot_for(source: Source, choice: Choice, host: Host) -> store.Slot:
         "dla": request.dla,
         "machine": host.identity,
     }
+    if choice.fused:  # its proof covers the decoding too, which no file's hash does
+        facts["fusion"] = source.bundle.manifest.fusion
     title = source.engine_prefix + choice.precision + FUSED * choice.fused
-    return store.Slot(
-        store.engine_folder(source.bundle.folder), title, dict(facts, fused=True) if choice.fused else facts
-    )
+    return store.Slot(store.engine_folder(source.bundle.folder), title, facts)
 
 
 def find(slot: store.Slot, host: Host) -> Optional[Dict[str, Any]]:
