@@ -18,6 +18,7 @@ from trtfit.board.building import onnx_file
 from trtfit.board.building.host import Host
 from trtfit.board.device import adapter
 from trtfit.board.device.adapter import precision
+from trtfit.board.device.adapter.compiling import Compiler, Recipe, Resources
 from trtfit.core.bundle import open_bundle
 from trtfit.core.bundle.manifest import NMS_FORMS
 from trtfit.core.facts.jetson import dotted
@@ -63,6 +64,20 @@ def test_a_plugin_bundle_for_another_target_falls_back_and_its_advice_runs_as_pa
     assert pasted.returncode == 0, pasted.stderr
     manifest = open_bundle(tmp_path / "b").manifest
     assert (manifest.target, manifest.selection.score_threshold, manifest.variants[0].batch) == ("rtx", 0.4, (1, 2, 3))
+
+
+@needs_rtx
+def test_a_strongly_typed_fused_engine_ends_at_the_maps_in_fp16(tmp_path):
+    bundle = open_bundle(trtfit.convert(SAMPLE, tmp_path / "b", target="rtx", nms="none", precision="fp16"))
+    trt, fusion, graph = adapter.import_tensorrt(), bundle.manifest.fusion, bundle.checked("model.onnx")
+    logger = trt.Logger(trt.Logger.ERROR)
+    compiler = Compiler(trt, logger, trt.Builder(logger))
+    compiler.parse(graph)
+    compiler.configure(Recipe(graph, "fp16", maps=fusion.maps), Resources(256))
+    outputs = map(compiler._network.get_output, range(compiler._network.num_outputs))
+    found = [(each.name, tuple(each.shape)[1:], each.dtype) for each in outputs]
+    assert found == [(name, shape, trt.float16) for name, shape in zip(fusion.maps, fusion.shapes, strict=True)]
+    assert compiler.build() is not None
 
 
 @pytest.mark.parametrize("line", [*LINES, RTX], ids=lambda line: "rtx" if line.rtx else dotted(line.version))
