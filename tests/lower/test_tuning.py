@@ -101,7 +101,15 @@ def test_pieces(order, inputs, by_split):
     "first, second, options, left",
     [
         (silu, silu, {"count": 16}, 1),
+        (mish, mish, {}, 1),
         (silu, mish, {}, 2),
+        (mish, lambda build, x: build.op("Mul", x, build.op("Sigmoid", build.op("Softplus", x))), {}, 2),
+        (
+            mish,
+            lambda build, x: build.op("Mul", build.op("Mul", build.op("Tanh", build.op("Softplus", x)), 2.0), x),
+            {},
+            2,
+        ),
         (silu, silu, {"side": 3}, 2),
         (silu, silu, {"count": 4}, 2),
     ],
