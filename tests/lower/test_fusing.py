@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import emitted_graphs, heads, sample
+from support import emitted_graphs, heads, sample, tasks
 from support.families import FAMILIES
 from support.lifting import PICTURE, lift
 
@@ -19,7 +19,7 @@ from trtfit.lower import fusing
 from trtfit.lower.network import lower_network
 from trtfit.targets import find
 
-REAL = [FAMILIES[name] for name in ("yolov8", "yolov10", "nanodet", "scrfd", "slim")]
+REAL = [FAMILIES[name] for name in ("yolov8", "yolov10", "nanodet", "scrfd", "slim", "yunet", "seg", "pose", "obb")]
 REAL += ["darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg", "onnx_yolox_nano/yolox_nano.onnx"]
 
 
@@ -31,18 +31,51 @@ def assert_decodes_as(network, fusion, rows, spec):
     boxes, scores, *maps = (answer[0] for answer in answers)
     found = decoding.decode(fusion, rows, maps, scores.shape[1])
     np.testing.assert_allclose(found.boxes, boxes, 1e-4, 1e-4)
-    np.testing.assert_allclose(found.scores, scores, 1e-3, 1e-5)
+    np.testing.assert_allclose(found.scores, scores, 1e-3, 3e-5)  # YuNet's root magnifies a sigmoid's rounding
+    if fusion.extras:
+        expected = Session(network)({"picture": prepare(spec, PICTURE)[None]})[2][0]
+        np.testing.assert_allclose(decoding.decode_extras(fusion, rows, maps), expected, 1e-4, 1e-4)
 
 
 def assert_fused(detector):
     fused, (network, _) = fusing.describe(detector), lower_network(detector, find("jetpack-4.4"), Batch())
     assert fusing.lies_in(fused.fusion, network) and decoding.fits(*fused)
+    assert bool(fused.fusion.extras) == bool(detector.extras)
     assert_decodes_as(network, *fused, detector.input)
 
 
 @pytest.mark.parametrize("make", [heads.yolov5_by_scale, heads.yolov6, heads.yolov10, heads.yolox])
 def test_small_exports(make):
     assert_fused(lift(make()).detector)
+
+
+WITH_EXTRAS = {
+    "pose": tasks.pose,
+    "points without confidences": lambda: tasks.pose(2, 3, 2),
+    "as many keypoint channels as a box has": lambda: tasks.pose(1, 8, 2),
+    "masks": tasks.seg,
+    "as many weights as a box has channels": lambda: tasks.seg(16, 16),
+    "rotated": tasks.obb,
+    "rotated, of one class": lambda: tasks.obb(1),
+    "a list of poses": lambda: tasks.pose(2, end="listed"),
+    "a list of rotated boxes": lambda: tasks.obb(end="listed"),
+}
+
+
+@pytest.mark.parametrize("name", WITH_EXTRAS)
+def test_small_exports_with_extras(name):
+    assert_fused(lift(WITH_EXTRAS[name]()).detector)
+
+
+def test_keypoints_that_are_decoded_otherwise_are_not_fused(monkeypatch):
+    points = tasks.Task.points
+
+    def with_one_stretched(net, raw, *rest):
+        return points(net, net.op("Mul", raw, np.float32([1] * 9 + [1.01, 1, 1])), *rest)
+
+    monkeypatch.setattr(tasks.Task, "points", with_one_stretched)
+    detector = lift(tasks.pose()).detector
+    assert detector.extras and fusing.describe(detector) is None
 
 
 @pytest.mark.parametrize("file", REAL)

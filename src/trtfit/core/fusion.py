@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Optional, Tuple
 
+from .spec import ROTATED
+
 CENTRES = ("none", "sigmoid", "tanh")
 SIZES = ("none", "sigmoid", "exp", "square", "sigmoid_square")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
@@ -36,14 +38,41 @@ class Scoring(NamedTuple):
     first: int = 0  # the first class's column
 
 
+class ExtraCoding(NamedTuple):
+    """A mask's weights are the numbers themselves. A keypoint lies at start + size * (scale * number + offset).
+
+    An angle is scale * activation(number) + offset, and the box's centre turns by it about the row's start.
+    """
+
+    kind: str
+    width: int  # in channels
+    point_size: int = 0
+    activation: str = "none"  # of an angle, or of a keypoint's confidence
+    scale: float = 1.0
+    offset: float = 0.0
+    input: Tuple[int, int] = (1, 1)  # its width and height, since a box turns in pixels
+
+    @property
+    def given(self) -> int:
+        """How many numbers it gives for each row."""
+        return 5 if self.kind == ROTATED else self.width
+
+
 class Fusion(NamedTuple):
-    maps: Tuple[str, ...]  # inner tensors of each graph without NMS, which a fused engine gives for boxes and scores
+    maps: Tuple[str, ...]  # inner tensors of each graph without NMS, which a fused engine gives for what is `decoded`
     shapes: Tuple[Tuple[int, int, int], ...]  # their channels, rows and columns
     boxes: BoxCoding
     scores: Scoring
     objectness: Optional[Scoring] = None
+    extras: Optional[ExtraCoding] = None  # without it, the engine gives a model's extras by itself
 
     @property
     def widths(self) -> Tuple[int, ...]:
-        """How many channels a row's box, its scores and any objectness take."""
-        return (4 * self.boxes.bins, self.scores.columns) + ((1,) if self.objectness else ())
+        """How many channels a row's box, its scores, any objectness and any extras take."""
+        more = ((1,) if self.objectness else ()) + ((self.extras.width,) if self.extras else ())
+        return (4 * self.boxes.bins, self.scores.columns) + more
+
+    @property
+    def decoded(self) -> Tuple[str, ...]:
+        """The roles of the outputs that a fused engine lacks."""
+        return ("boxes", "scores") + (("extras",) if self.extras else ())

@@ -1,33 +1,28 @@
 """Describes all that lies between a detector's last convolutions and its table, so that one kernel can do it.
 
-Where each number lies is found by sending its own index through the layers that only move numbers. What is done to it
-is guessed from the head's description. A guess counts only if it gives, on noise, what the model's own layers give.
+What is done to each number is guessed from the head's description. A guess counts only if it gives, on noise, what the
+model's own layers give.
 """
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
-from ..core.fusion import ACTIVATIONS, BoxCoding, Fusion, Scoring
+from ..core.fusion import ACTIVATIONS, BoxCoding, ExtraCoding, Fusion, Scoring
+from ..core.spec import KEYPOINTS, MASKS, ROTATED
 from ..core.steps import decoding
 from ..core.steps.decoding import Rows
-from ..core.steps.selecting import Candidates
 from ..detector import Detector
 from ..detector.head import in_numpy, in_onnx
 from ..detector.head.binding import BoundHead
 from ..detector.head.description import Source
-from ..graph.edit import cut, static_shape
-from ..graph.evaluate import Session
-from ..sources.heads.tail import Tail
+from .tracing import Trace
 
-_MOST_NUMBERS = 1 << 24  # a float32 counts no further
 _ALIKE = 1e-4
-
-_Shapes = Sequence[tuple[int, int, int]]
 
 
 class Fused(NamedTuple):
@@ -43,46 +38,19 @@ class _BoxGuess(NamedTuple):
 
 def describe(detector: Detector) -> Fused | None:
     """None for a head that the kernel cannot decode, or whose decoding its extras would keep in the engine."""
-    head, trunk = detector.head, detector.trunk
-    description, outputs = head.description, {value.name: value for value in trunk.graph.outputs}
-    if detector.shortlists or description.angle:
+    if detector.shortlists:
         return None
-
-    def tail_of(sources: Iterable[Source | None]) -> Tail:
-        return Tail(trunk, [outputs[part.name] for source in sources if source for part in head.parts[source]])
-
-    tail = tail_of((description.boxes, description.scores, description.objectness))
-    if not tail.convolutional or set(tail.inputs) & {*tail_of([description.extra]).inputs, *trunk.graph.inputs}:
-        return None
-    shapes = [(channels, rows, columns) for _, channels, rows, columns in map(_shape, tail.inputs)]
-    if not 0 < sum(map(math.prod, shapes)) < _MOST_NUMBERS or any(
-        value.dtype != ir.DataType.FLOAT for value in tail.inputs
-    ):
-        return None
-
-    def for_head(given: dict[ir.Value, np.ndarray]) -> list[np.ndarray]:
-        return [given.get(outputs[name], np.empty(0)) for name in head.outputs]
-
-    indices = for_head(_traced(trunk, tail, shapes))
-    boxes, scores, objectness = (
-        _places(in_numpy.read(head, source, indices), shapes) if source else None
-        for source in (description.boxes, description.scores, description.objectness)
+    description = detector.head.description
+    sources = [source for source in (description.boxes, description.scores, description.objectness) if source]
+    if description.extra is None:
+        return _described(detector.head, Trace(detector, sources))
+    fused = _described(detector.head, Trace(detector, [*sources, description.extra]), description.extra)
+    if fused or description.angle:
+        return fused
+    trace = Trace(detector, sources)
+    return (
+        None if set(trace.maps) & set(Trace(detector, [description.extra]).maps) else _described(detector.head, trace)
     )
-    if scores is None or (description.objectness and objectness is None):
-        return None
-    noise = [data[0] for data in tail.noise(tail.inputs).values()]
-    expected = in_numpy.decode(head, for_head(tail.wild))
-    places = [scores] if objectness is None else [scores, objectness]
-    guesses = _distances(scores, shapes) if boxes is None else [_as_described(head, boxes)]
-    box = next((guess for guess in guesses if _gives_boxes(guess, noise, expected)), None)
-    if box is None:
-        return None
-    rows, names = Rows(np.stack([box.places, *places]), box.priors), tuple(value.name or "" for value in tail.inputs)
-    for scorings in _scorings(head):
-        fusion = Fusion(names, tuple(shapes), box.coding, *scorings)
-        if _alike(decoding.decode(fusion, rows, noise, len(head.class_ids)).scores, expected.scores):
-            return Fused(fusion, rows)
-    return None
 
 
 def lies_in(fusion: Fusion, network: ir.Model) -> bool:
@@ -91,40 +59,56 @@ def lies_in(fusion: Fusion, network: ir.Model) -> bool:
     return all(tuple(shapes.get(name) or ())[1:] == own for name, own in zip(fusion.maps, fusion.shapes, strict=True))
 
 
-def _shape(value: ir.Value) -> tuple[int, ...]:
-    return static_shape(value) or ()
-
-
-def _traced(trunk: ir.Model, tail: Tail, shapes: _Shapes) -> dict[ir.Value, np.ndarray]:
-    """The tail's outputs, without its activations, when each number of the maps is its own index."""
-    moves = cut(trunk, tail.inputs, tail.outputs)
-    for node in moves.graph:
-        if node.op_type in ("Sigmoid", "Softmax"):
-            node.op_type = "Identity"
-            node.attributes.clear()
-    feeds = {
-        value.name or "": np.arange(start, start + math.prod(shape), dtype=np.float32).reshape(1, *shape)
-        for value, start, shape in zip(tail.inputs, _starts(shapes), shapes, strict=False)
-    }
-    return dict(zip(tail.outputs, Session(moves, threads=1)(feeds), strict=True))
-
-
-def _starts(shapes: _Shapes) -> np.ndarray:
-    return np.cumsum([0, *map(math.prod, shapes)])
-
-
-def _places(indices: np.ndarray, shapes: _Shapes) -> np.ndarray | None:
-    """Map, channel and cell of each row's first number. None unless the others are that cell's next channels."""
-    starts, first = _starts(shapes), indices[:, 0]
-    if not ((first >= 0) & (first < starts[-1])).all():
+def _described(head: BoundHead, trace: Trace, extra: Source | None = None) -> Fused | None:
+    if not trace.usable:
         return None
-    first = first.astype(np.int64)
-    maps = np.searchsorted(starts, first, "right") - 1
-    cells = np.array([rows * columns for _, rows, columns in shapes])[maps]
-    wanted = first[:, None] + cells[:, None] * np.arange(indices.shape[1])
-    if not np.array_equal(indices, wanted) or (wanted[:, -1] >= starts[maps + 1]).any():
+    description = head.description
+    scores = trace.places(description.scores)
+    objectness = trace.places(description.objectness) if description.objectness else None
+    if scores is None or (description.objectness and objectness is None):
         return None
-    return np.stack([maps, *np.divmod(first - starts[maps], cells)], axis=1).astype(np.int32)
+    extras = _places_of_extras(head, trace, extra, scores) if extra else None
+    if extra and extras is None:
+        return None
+    places = [each for each in (scores, objectness, extras) if each is not None]
+    boxes, names = trace.places(description.boxes), tuple(value.name or "" for value in trace.maps)
+    expected, carried = in_numpy.decode(head, trace.answers), extra and in_numpy.decode_extras(head, trace.answers)
+    unit = np.array([*head.size, *head.size, 1]) if description.angle else 1
+    for box in _distances(trace, places) if boxes is None else [_as_described(head, boxes)]:
+        rows = Rows(np.stack([box.places, *places]), box.priors)
+        codings = _extra_codings(head, trace, rows, carried.numbers) if carried else [None]
+        for coding, scorings in itertools.product(codings, _scorings(head)):
+            fusion = Fusion(names, trace.shapes, box.coding, *scorings, coding)
+            if all(map(_alike, decoding.decode(fusion, rows, trace.noise, len(head.class_ids)), expected)) and (
+                not carried or _alike(decoding.decode_extras(fusion, rows, trace.noise) / unit, carried.numbers / unit)
+            ):
+                return Fused(fusion, rows)
+    return None
+
+
+def _places_of_extras(head: BoundHead, trace: Trace, extra: Source, scores: np.ndarray) -> np.ndarray | None:
+    """Those that the model decodes by itself cannot be traced, but may have maps of their own."""
+    own = trace.beside(scores, trace.maps_behind(extra), len(head.columns(extra)))
+    return trace.places(extra) if own is None else own
+
+
+def _extra_codings(head: BoundHead, trace: Trace, rows: Rows, expected: np.ndarray) -> list[ExtraCoding | None]:
+    """A scale and an offset come from a straight line through the first number of all rows."""
+    layout, numbers = head.extras, decoding.read(trace.noise, rows.places[-1], 1)[:, 0]
+    assert layout
+    if layout.kind == MASKS:
+        return [ExtraCoding(MASKS, layout.width)]
+    if layout.kind == KEYPOINTS:
+        line = _line(numbers, (expected[:, 0] - rows.priors[:, 0, 0]) / rows.priors[:, 2, 0])
+        return [ExtraCoding(KEYPOINTS, layout.width, layout.point_size, name, *line) for name in ACTIVATIONS[:2]]
+    lines = {name: _line(in_numpy.FUNCTIONS[name](numbers), expected[:, 4]) for name in ACTIVATIONS[:2]}
+    return [ExtraCoding(ROTATED, 1, 0, name, *line, head.size) for name, line in lines.items()]
+
+
+def _line(numbers: np.ndarray, results: np.ndarray) -> tuple[float, float]:
+    terms = np.stack([numbers, np.ones_like(numbers)], axis=1)
+    scale, offset = np.linalg.lstsq(terms.astype(float), np.nan_to_num(results))[0].round(5).tolist()
+    return scale, offset
 
 
 def _as_described(head: BoundHead, places: np.ndarray) -> _BoxGuess:
@@ -142,30 +126,22 @@ def _as_described(head: BoundHead, places: np.ndarray) -> _BoxGuess:
     return _BoxGuess(coding, places, _priors(starts, spans, sizes))
 
 
-def _distances(scores: np.ndarray, shapes: _Shapes) -> Iterator[_BoxGuess]:
+def _distances(trace: Trace, taken: Sequence[np.ndarray]) -> Iterator[_BoxGuess]:
     """YOLOv8's and its kin's: beside each map of scores lies one of distances from the cell's middle, in cells."""
-    scoring = np.unique(scores[:, 0])
-    others = [number for number in range(len(shapes)) if number not in scoring]
-    partners = {shapes[number][1:]: number for number in others}
-    channels = {shapes[number][0] for number in others}
-    if len(channels) != 1 or min(channels) % 4 or any(shapes[number][1:] not in partners for number in scoring):
+    scores, others = taken[0], set(range(len(trace.shapes))) - set(np.unique(np.stack(taken)[..., 0]).tolist())
+    channels = min((trace.shapes[number][0] for number in others), default=0)
+    places = trace.beside(scores, others, channels)
+    if places is None or channels % 4:
         return
-    places = scores * np.array([1, 0, 1], np.int32)
-    places[:, 0] = np.array([partners.get(shape[1:], 0) for shape in shapes])[scores[:, 0]]
-    grids = np.array(shapes)[scores[:, 0], :0:-1]
+    grids = np.array(trace.shapes)[scores[:, 0], :0:-1]
     cells = np.stack(np.divmod(scores[:, 2], grids[:, 0])[::-1], axis=1)
     for clip in (False, True):
-        coding = BoxCoding(edges=True, bins=min(channels) // 4, clip=clip)
+        coding = BoxCoding(edges=True, bins=channels // 4, clip=clip)
         yield _BoxGuess(coding, places, _priors((cells + 0.5) / grids, -1 / grids, 1 / grids))
 
 
 def _priors(*parts: np.ndarray) -> np.ndarray:
     return np.stack(parts, axis=1).astype(np.float32)
-
-
-def _gives_boxes(guess: _BoxGuess, noise: Sequence[np.ndarray], expected: Candidates) -> bool:
-    numbers = decoding.read(noise, guess.places, 4 * guess.coding.bins)
-    return _alike(decoding.boxes_of(guess.coding, numbers, guess.priors), expected.boxes)
 
 
 def _scorings(head: BoundHead) -> Iterator[tuple[Scoring, Scoring | None]]:

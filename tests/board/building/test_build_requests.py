@@ -9,6 +9,7 @@ from support.build_rig import DESKTOP, NANO, ORIN, XAVIER, Rig, fault, variant, 
 
 from trtfit.core.bundle import sha256
 from trtfit.core.bundle.manifest import Tensor
+from trtfit.core.spec import InputSpec
 
 ENSURE = (
     "import json, sys; from trtfit.board import building; from trtfit.core import bundle; "
@@ -346,6 +347,17 @@ def test_and_is_thrown_away_if_it_fails_then(rig):
     as_an_earlier_release_left_it(rig)
     rig.script(fault("prove", "the scores part"))
     assert rig.build("--nms", "none").returncode == 1 and not rig.engines()
+
+
+def test_an_edited_input_is_proved_again_and_never_costs_the_engine(rig):
+    rig.build()
+    rig.write_bundle(input=InputSpec(64, 64, fit="letterbox"))
+    assert "to be proved again" in rig.run("engines", rig.bundle).stdout
+    rig.script(fault("prove", "the boxes part"))
+    result = rig.build()
+    assert result.returncode == 1 and "manifest.json has been edited" in result.stderr
+    rig.write_bundle()
+    assert "up to date" in rig.build().stderr and not rig.builds()
 
 
 def test_kernels_that_could_not_be_compiled_are_proved_once_they_can(rig):

@@ -10,8 +10,8 @@ from trtfit.board.runtime import kernels
 from trtfit.board.runtime.gpu_decode import Decoder, Map
 from trtfit.board.runtime.gpu_nms import Results, Selector
 from trtfit.board.runtime.gpu_resize import Resizer
-from trtfit.core.fusion import BoxCoding, Fusion, Scoring
-from trtfit.core.spec import Classes, InputSpec, Selection
+from trtfit.core.fusion import BoxCoding, ExtraCoding, Fusion, Scoring
+from trtfit.core.spec import KEYPOINTS, MASKS, ROTATED, Classes, InputSpec, Selection
 from trtfit.core.steps import decoding
 from trtfit.core.steps.preprocess import prepare
 from trtfit.core.steps.selecting import select
@@ -29,6 +29,12 @@ HEADS = {
     "unbounded": (BoxCoding(size="square"), Scoring(columns=2), Scoring("sigmoid")),
     "bare": (BoxCoding(edges=True), Scoring(columns=3), None),
 }
+HEADS.update(
+    pose=HEADS["bare"] + (ExtraCoding(KEYPOINTS, 15, 3, "sigmoid", 2, -0.5),),
+    face=HEADS["yolov5"] + (ExtraCoding(KEYPOINTS, 14, 2, scale=0.1),),
+    masks=HEADS["bare"] + (ExtraCoding(MASKS, 32),),
+    rotated=HEADS["yolov8"] + (ExtraCoding(ROTATED, 1, 0, "sigmoid", 3.1, -0.8, (48, 32)),),
+)
 STORAGE = [("LINEAR", "f4")] + [(name, "f2") for name in LAYOUTS]
 
 
@@ -66,31 +72,42 @@ def test_decoding_equals_numpy_and_drops_no_candidate(module, head, layout, dtyp
     memory = [cuda.DeviceMemory(layout.pack(data).nbytes) for data in maps]
     for block, data in zip(memory, maps):
         stream.upload(block.address, layout.pack(data))
-    decoder = Decoder(module, stream, fusion, rows, [Map(block.address, np.dtype(dtype), layout) for block in memory])
+    no_extras = np.zeros((BATCH, count, fusion.extras.given if fusion.extras else 0), np.float32)
+    extras_table = cuda.DeviceMemory(no_extras.nbytes)
+    stored = [Map(block.address, np.dtype(dtype), layout) for block in memory]
+    decoder = Decoder(module, stream, fusion, rows, stored, extras_table.address)
     tables = [cuda.DeviceMemory(4 * BATCH * count * width) for width in (4, classes)]
     select_job = kernels.SelectJob(boxes=tables[0].address, box_count=count, classes=classes)
     decoder.enqueue(decoder.job(select_job, tables[1].address), BATCH)
     boxes, scores = (
         stream.download(table.address, (BATCH, count, table.size // 4 // BATCH // count), "f4") for table in tables
     )
+    extras = stream.download(extras_table.address, no_extras.shape, "f4")
     for item in range(BATCH):
         expected = decoding.decode(fusion, rows, [data[item] for data in maps], classes)
         np.testing.assert_allclose(boxes[item], expected.boxes, 1e-5, 1e-5)
         np.testing.assert_allclose(scores[item], expected.scores, 1e-5, 1e-6)
+        if fusion.extras:
+            np.testing.assert_allclose(
+                extras[item], decoding.decode_extras(fusion, rows, [data[item] for data in maps]), 1e-4, 1e-4
+            )
 
     spec, names = InputSpec(32, 32), Classes(tuple(range(classes)), ("",) * classes)
     resizer, ranked = Resizer(module, stream, spec, 0, BATCH), np.sort(scores[0], axis=None)
     for threshold, best_only in ((ranked[-9], True), (ranked[-60], False), (0, True)):  # each exactly a score
         selection = Selection(float(threshold), 0.5, 80, 80, best_only)
         stream.upload(tables[0].address, np.zeros_like(boxes))
+        stream.upload(extras_table.address, no_extras)
         results = Results(resizer, spec, names, 80, BATCH)
         selector = Selector(module, stream, results, selection, tables[0].address, 0, scores.shape, decoder=decoder)
         selector.enqueue(BATCH)
         picked = stream.download(selector.picks.address, (BATCH, 80, 2), np.int32)
+        written = stream.download(extras_table.address, no_extras.shape, "f4")
         for item in range(BATCH):
             picks = select(boxes[item], scores[item], selection)
             assert len(picks.rows) or item
             np.testing.assert_array_equal(picked[item, : len(picks.rows)].T, picks)
+            np.testing.assert_array_equal(written[item, picks.rows], extras[item, picks.rows])
 
 
 @pytest.mark.parametrize("change", [(0, 0, 2), (1, 1, 30), (2, 2, 63), (0, 2, -1)])

@@ -12,7 +12,7 @@ from . import child, plan, store, timings
 from .buildlog import LogFile
 from .choice import Choice, other_target
 from .host import Host
-from .records import proof_key
+from .records import edited_since, meaning_key, proof_key
 from .source import Source, fixed_shape
 from .supervisor import Failure, Outcome, Supervisor
 
@@ -31,7 +31,7 @@ class Attempts:
         host, slot = self._host, self._slot
         self._supervisor.log = LogFile(slot.log, keep=earlier is not None)
         try:
-            outcome = self._run(earlier)
+            outcome = dict(self._run(earlier), meaning=meaning_key(self._source))
             return slot.keep(
                 dict(outcome, proof=proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
             )
@@ -51,7 +51,13 @@ class Attempts:
             if outcome.failure is None:
                 return dict(outcome.result, graph=variant.file, fell_back=fell_back, peak_mb=outcome.peak_mb)
             failure = outcome.failure
-            if variant is kept and failure.kind == "wrong":
+            if earlier and variant is kept and failure.kind == "wrong":
+                if edited_since(earlier, self._source):  # the engine may have taken hours, and is not to blame
+                    raise Refused(
+                        "manifest.json has been edited, and {}. Undo the edit, or convert again.".format(
+                            _summary(failure)
+                        )
+                    )
                 remove(self._slot.engine)
             if failure.kind in ("memory", "disk") or variant is self._choice.variants[-1]:
                 break

@@ -24,9 +24,12 @@ class Choice(NamedTuple):
         name = source.bundle.manifest.calibration if calibrated else None
         calibration = source.bundle.checked(name).absolute() if name else None
         shapes = self._shapes(variant.inputs, variant.batch)
+        recipe = Recipe(source.graph(variant.file), self.precision, shapes, calibration, self.request.dla)
         fusion = source.bundle.manifest.fusion
-        maps = fusion.maps if fusion and self.fused else ()
-        return Recipe(source.graph(variant.file), self.precision, shapes, calibration, self.request.dla, maps)
+        if fusion is None or not self.fused:
+            return recipe
+        dropped = tuple(tensor.name for tensor in variant.outputs if tensor.role in fusion.decoded)
+        return recipe._replace(maps=fusion.maps, dropped=dropped)
 
     def stage_recipe(self, source: Source, variant: Variant) -> Optional[Recipe]:
         if variant.nms_stage is None:

@@ -22,7 +22,7 @@ def stored(source: Source, choice: Choice, host: Host, first: BuiltEngine) -> Bu
     own = _choice(source, choice, first)
     slot = own and slot_for(source, own, host)
     record = find(slot, host) if slot else None
-    proved = record and proof_holds(record, host) and not record.get("unproved")
+    proved = record and proof_holds(record, source, host) and not record.get("unproved")
     return first._replace(fused=slot.engine) if slot and proved else first
 
 
@@ -36,7 +36,7 @@ def obtain(
     slot = slot_for(source, own, host)
     with store.locked(slot.engine, lambda: supervisor.progress.enter("waiting for another build of the same engine")):
         earlier = None if rebuild else find(slot, host)
-        if proof_holds(earlier, host):
+        if proof_holds(earlier, source, host):
             return first._replace(fused=slot.engine)
         quick = host.library.rtx or host.library.line >= (8,)  # there is a timing cache, or nothing is timed
         if not (quick or choice.request.fuse or slot.engine.exists()):

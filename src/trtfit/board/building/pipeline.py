@@ -105,7 +105,7 @@ def ensure_engine(bundle: Bundle, precision: Optional[str] = None, nms: Optional
     slot = slot_for(source, choice, host)
     record = find(slot, host)
     engine = engine_in(slot, record, choice)
-    if engine is not None and proof_holds(record, host):
+    if engine is not None and proof_holds(record, source, host):
         source.graph(engine.variant.file)
         return fused.stored(source, choice, host, engine)
     with _supervising(None) as supervisor:
@@ -155,7 +155,7 @@ def _obtain(supervisor: Supervisor, source: Source, choice: Choice, host: Host, 
     with store.locked(slot.engine, lambda: progress.enter("waiting for another build of the same engine")):
         record = None if rebuild else find(slot, host)
         earlier = record if engine_in(slot, record, choice) else None
-        if proof_holds(earlier, host):
+        if proof_holds(earlier, source, host):
             verdict = "The engine is up to date"
         else:
             if earlier:

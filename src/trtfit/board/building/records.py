@@ -31,8 +31,9 @@ def slot_for(source: Source, choice: Choice, host: Host) -> store.Slot:
         "dla": request.dla,
         "machine": host.identity,
     }
-    if choice.fused:  # its proof covers the decoding too, which no file's hash does
-        facts["fusion"] = source.bundle.manifest.fusion
+    fusion = source.bundle.manifest.fusion
+    if fusion and choice.fused:  # its proof covers the decoding too, which no file's hash does
+        facts["fusion"] = fusion if fusion.extras else fusion[:-1]  # an earlier release's key has no such field
     title = source.engine_prefix + choice.precision + FUSED * choice.fused
     return store.Slot(store.engine_folder(source.bundle.folder), title, facts)
 
@@ -54,6 +55,19 @@ def proof_key() -> str:
     return store.digest([PROOF_REVISION, runtime.kernel_source().decode()])
 
 
-def proof_holds(record: Optional[Dict[str, Any]], host: Host) -> bool:
+def meaning_key(source: Source) -> str:
+    """What the manifest says of the engine's tensors, which someone may edit after a proof."""
+    return store.digest([source.bundle.manifest.input, source.bundle.manifest.extras])
+
+
+def edited_since(record: Dict[str, Any], source: Source) -> bool:
+    return record.get("meaning") not in (None, meaning_key(source))
+
+
+def is_current(record: Dict[str, Any], source: Source) -> bool:
+    return record.get("proof") == proof_key() and not edited_since(record, source)
+
+
+def proof_holds(record: Optional[Dict[str, Any]], source: Source, host: Host) -> bool:
     """It does not cover other kernels than those that it ran, nor kernels that could not be compiled then."""
-    return bool(record and record.get("proof") == proof_key() and (record.get("had_nvrtc") or not host.own_nms))
+    return bool(record and is_current(record, source) and (record.get("had_nvrtc") or not host.own_nms))

@@ -9,7 +9,7 @@ from ...core.errors import Refused
 from ...core.files import MB
 from ..building import host as hosts
 from ..building import inventory
-from ..building.records import proof_key
+from ..building.records import is_current
 from ..building.source import open_source
 from .build import add_source
 
@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     for engine in engines:
         size = engine.path.stat().st_size / MB
         state = "NOT PROVED" if engine.record.get("unproved") else "proved"
-        state = state if engine.record.get("proof") == proof_key() else "to be proved again"
+        state = state if is_current(engine.record, source) else "to be proved again"
         state = "stale: " + engine.stale if engine.stale else state
         state += "; it is " + ENGINE if inventory.is_published(source, engine) else ""
         if engine.stale and args.remove_stale:

@@ -2,6 +2,7 @@
 // lie. It equals `steps/decoding.py`, and is compiled after nms.cu, whose `suppress` follows it.
 
 #define DECODE_THREADS 128
+#define EXTRAS_AT_ONCE 12  // whole keypoints, of either size
 
 enum Function { NONE, SIGMOID, TANH, EXP, SQUARE, SIGMOID_SQUARE, SOFTMAX };
 
@@ -19,12 +20,20 @@ struct Scoring {
     float least;  // no smaller number can pass the threshold; under a softmax, it counts from the largest
 };
 
+struct ExtraCoding {
+    int turns;  // it is a box's angle
+    int width, point_size, activation;
+    float scale, offset, input[2];
+};
+
 struct DecodeJob {
     SelectJob select;
-    const Channels *boxes, *scores, *objectness;  // of each row; the last may be missing
-    const float2* priors;                         // each row's start, span and size
-    float* table;                                 // if set, every score is written here, and none is listed
+    const Channels *boxes, *scores, *objectness, *extras;  // of each row; the last two may be missing
+    const float2* priors;                                  // each row's start, span and size
+    float* table;                                          // if set, every score is written here, and none is listed
+    float* extras_table;
     Scoring of_scores, of_objectness;
+    ExtraCoding of_extras;
     int columns, first;  // of the scores, with any background
     int edges, bins, swapped, centre, size, clip;
     float growth[2], most, root_floor;
@@ -101,12 +110,45 @@ __device__ float4 box_of(const DecodeJob& job, unsigned row) {
                        smaller(larger(box.w, 0), 1));
 }
 
+// Writes the rotated box, in the input's pixels, and returns its hull.
+__device__ float4 turn(const DecodeJob& job, unsigned row, float4 box, float* rotated) {
+    const ExtraCoding& coding = job.of_extras;
+    const float angle = apply(coding.activation, number(of_this_picture(job.extras[row]), 0)) * coding.scale + coding.offset;
+    const float cos = cosf(angle), sin = sinf(angle), width = coding.input[0], height = coding.input[1];
+    const float2 pivot = job.priors[3 * row];
+    const float dx = ((box.x + box.z) / 2 - pivot.x) * width, dy = ((box.y + box.w) / 2 - pivot.y) * height;
+    const float x = pivot.x * width + dx * cos - dy * sin, y = pivot.y * height + dx * sin + dy * cos;
+    const float along = (box.z - box.x) * width, across = (box.w - box.y) * height;
+    rotated[0] = x, rotated[1] = y, rotated[2] = along, rotated[3] = across, rotated[4] = angle;
+    const float right = (fabsf(along * cos) + fabsf(across * sin)) / 2, down = (fabsf(along * sin) + fabsf(across * cos)) / 2;
+    return make_float4((x - right) / width, (y - down) / height, (x + right) / width, (y + down) / height);
+}
+
+// Keypoints, or a mask's weights. A store could alias the next load, so several are loaded before any is stored.
+__device__ void write_extras(const DecodeJob& job, unsigned row, float* numbers) {
+    const ExtraCoding& coding = job.of_extras;
+    const Channels channels = of_this_picture(job.extras[row]);
+    const float2 start = job.priors[3 * row], size = job.priors[3 * row + 2];
+    for (int first = 0; first < coding.width; first += EXTRAS_AT_ONCE) {
+        float loaded[EXTRAS_AT_ONCE];
+#pragma unroll
+        for (int at = 0; at < EXTRAS_AT_ONCE; at++) loaded[at] = number(channels, min(first + at, coding.width - 1));
+#pragma unroll
+        for (int at = 0; at < EXTRAS_AT_ONCE; at++) {
+            const int axis = coding.point_size == 3 ? at % 3 : coding.point_size ? at % 2 : 2;
+            const float moved = loaded[at] * coding.scale + coding.offset;
+            const float placed = axis ? start.y + size.y * moved : start.x + size.x * moved;
+            if (first + at < coding.width) numbers[first + at] = axis < 2 ? placed : apply(coding.activation, loaded[at]);
+        }
+    }
+}
+
 __device__ void list_candidate(const SelectJob& job, float score, unsigned place) {
     const unsigned slot = atomicAdd(job.key_counts + blockIdx.y, 1u);
     job.keys[(long long)blockIdx.y * job.key_capacity + slot] = (Key)__float_as_uint(score) << 32 | ~place;
 }
 
-// A thread for each row; the grid's y is the picture. Only the boxes of candidates are written.
+// A thread for each row; the grid's y is the picture. Only the boxes and extras of candidates are written.
 extern "C" __global__ void __launch_bounds__(DECODE_THREADS) decode(DecodeJob job) {
     const unsigned row = blockIdx.x * DECODE_THREADS + threadIdx.x;
     const int classes = job.select.classes;
@@ -142,5 +184,8 @@ extern "C" __global__ void __launch_bounds__(DECODE_THREADS) decode(DecodeJob jo
         }
     }
     if (best_column >= 0 && job.select.best_class_only) list_candidate(job.select, best, row * classes + best_column);
-    if (best_column >= 0 || job.table) ((float4*)job.select.boxes)[place] = box_of(job, row);
+    if (best_column < 0 && !job.table) return;
+    const float4 box = box_of(job, row);
+    ((float4*)job.select.boxes)[place] = job.of_extras.turns ? turn(job, row, box, job.extras_table + 5 * place) : box;
+    if (job.extras && !job.of_extras.turns) write_extras(job, row, job.extras_table + job.of_extras.width * place);
 }

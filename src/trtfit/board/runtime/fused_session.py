@@ -1,4 +1,4 @@
-"""A fused engine, made to look like the ordinary one: its boxes and scores are decoded when they are asked for."""
+"""A fused engine, made to look like the ordinary one: the tables that it lacks are decoded when they are asked for."""
 
 from typing import Dict, Mapping, NamedTuple
 
@@ -9,7 +9,6 @@ from ...core.errors import Refused
 from ...core.fusion import Fusion
 from ...core.steps.decoding import Rows
 from ..device import cuda
-from ..device.adapter.edges import DECODED
 from ..device.adapter.running import Engine, Port, Shape
 from . import kernels
 from .gpu_decode import Decoder, Map
@@ -34,11 +33,13 @@ class FusedSession(Session):
             if name not in self.ports or self.ports[name].shape[1:] != shape or self.ports[name].dtype.kind != "f":
                 raise Refused("the fused engine lacks {!r} of shape {}.".format(name, list(shape)))
             self._layouts[name] = engine.layout(name)
-        self._tables = {tensor.name: tensor.shape[1:] for tensor in variant.outputs if tensor.name in DECODED}
+        decoded = {tensor.role: tensor for tensor in variant.outputs if tensor.role in fusion.decoded}
+        self._tables = {tensor.name: tensor.shape[1:] for tensor in decoded.values()}
         self._table_memory: Dict[str, cuda.DeviceMemory] = {}
         self.set_shapes({self._picture.name: (self._largest,) + self._picture.shape[1:]})
         maps = [Map(self.address(name), self.ports[name].dtype, self._layouts[name]) for name in fusion.maps]
-        self.decoder = Decoder(module, self.stream, fusion, rows, maps)
+        extras = self.address(decoded["extras"].name) if fusion.extras else 0
+        self.decoder = Decoder(module, self.stream, fusion, rows, maps, extras)
         halved = self.ports[self._picture.name].dtype == np.float16
         self.half_lanes = self._layouts[self._picture.name].lanes if halved else 0
         self.ports = {name: port for name, port in self.ports.items() if name not in fusion.maps}
@@ -53,16 +54,16 @@ class FusedSession(Session):
         super().set_shapes(inputs)
 
     def shape(self, name: str) -> Shape:
-        return self.shape(self._picture.name)[:1] + self._tables[name] if name in DECODED else super().shape(name)
+        return self.shape(self._picture.name)[:1] + self._tables[name] if name in self._tables else super().shape(name)
 
     def address(self, name: str) -> int:
         """Only the proof asks for the scores, which can take many MB."""
-        if name in DECODED and name not in self._table_memory:
+        if name in self._tables and name not in self._table_memory:
             self._table_memory[name] = cuda.DeviceMemory(4 * self._largest * int(np.prod(self._tables[name])))
-        return self._table_memory[name].address if name in DECODED else super().address(name)
+        return self._table_memory[name].address if name in self._tables else super().address(name)
 
     def download(self, name: str) -> np.ndarray:
-        if name not in DECODED:
+        if name not in self._tables:
             return super().download(name).astype(np.float32, copy=False)
         batch, rows, classes = self.shape("scores")
         select = kernels.SelectJob(boxes=self.address("boxes"), box_count=rows, classes=classes)

@@ -5,7 +5,8 @@ from typing import NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from ...core.fusion import ROOT_FLOOR, Fusion, Scoring
+from ...core.fusion import ROOT_FLOOR, ExtraCoding, Fusion, Scoring
+from ...core.spec import ROTATED
 from ...core.steps.decoding import Rows
 from ..device import cuda
 from ..device.layouts import Layout
@@ -33,9 +34,10 @@ class Map(NamedTuple):
 
 class Decoder:
     def __init__(
-        self, module: cuda.Module, stream: cuda.Stream, fusion: Fusion, rows: Rows, maps: Sequence[Map]
+        self, module: cuda.Module, stream: cuda.Stream, fusion: Fusion, rows: Rows, maps: Sequence[Map], extras: int = 0
     ) -> None:
-        self._module, self._stream, self._fusion = module, stream, fusion
+        """`extras` is the address of the table for those that it decodes."""
+        self._module, self._stream, self._fusion, self._extras = module, stream, fusion, extras
         self._kernel, self._blocks = module.kernel("decode"), math.ceil(len(rows.priors) / kernels.DECODE_THREADS)
         tables = [rows.priors] + [_channels(places, fusion, maps) for places in rows.places]
         self._tables = [cuda.DeviceMemory(table.nbytes) for table in tables]
@@ -48,11 +50,14 @@ class Decoder:
         # A factor can be judged alone only if the other is at most 1.
         bounded = not objectness or "none" not in (scores.activation, objectness.activation)
         threshold = select.score_threshold if bounded and not table else 0
+        names = ["priors", "boxes", "scores"] + ["objectness"] * bool(objectness) + ["extras"]
         return kernels.DecodeJob(
             select=select,
             table=table,
+            extras_table=self._extras,
             of_scores=_scoring(scores, threshold),
             of_objectness=_scoring(objectness or Scoring(), threshold),
+            of_extras=_extra_coding(self._fusion.extras),
             columns=scores.columns,
             first=scores.first,
             edges=coding.edges,
@@ -64,7 +69,7 @@ class Decoder:
             growth=coding.growth,
             most=math.inf if coding.most is None else coding.most,
             root_floor=ROOT_FLOOR,
-            **{name: each.address for name, each in zip(("priors", "boxes", "scores", "objectness"), self._tables)},
+            **{name: each.address for name, each in zip(names, self._tables)},
         )
 
     def enqueue(self, job: kernels.DecodeJob, batch: int) -> None:
@@ -81,6 +86,13 @@ def _channels(places: np.ndarray, fusion: Fusion, maps: Sequence[Map]) -> np.nda
         table["lane"][own], table["halves"][own] = channel % lanes, dtype.itemsize == 2
         table["shift"][own] = _ONE_GROUP if layout.channels_last else lanes.bit_length() - 1
     return table
+
+
+def _extra_coding(coding: Optional[ExtraCoding]) -> kernels.ExtraCoding:
+    if coding is None:
+        return kernels.ExtraCoding()
+    kind, width, point_size, activation, *numbers = coding
+    return kernels.ExtraCoding(kind == ROTATED, width, point_size, kernels.FUNCTIONS.index(activation), *numbers)
 
 
 def _scoring(scoring: Scoring, threshold: float) -> kernels.Scoring:

@@ -55,11 +55,20 @@ class Scoring(Structure):
     _fields_ = _fields(c_int, "activation") + _fields(c_float, "power temperature least")
 
 
+class ExtraCoding(Structure):
+    _fields_ = (
+        _fields(c_int, "turns width point_size activation")
+        + _fields(c_float, "scale offset")
+        + _fields(c_float * 2, "input")
+    )
+
+
 class DecodeJob(Structure):
     _fields_ = (
         _fields(SelectJob, "select")
-        + _fields(c_void_p, "boxes scores objectness priors table")
+        + _fields(c_void_p, "boxes scores objectness extras priors table extras_table")
         + _fields(Scoring, "of_scores of_objectness")
+        + _fields(ExtraCoding, "of_extras")
         + _fields(c_int, "columns first edges bins swapped centre size clip")
         + _fields(c_float * 2, "growth")
         + _fields(c_float, "most root_floor")

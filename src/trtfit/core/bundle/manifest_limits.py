@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any, Iterator, Optional, Sequence
 
-from ..fusion import ACTIVATIONS, CENTRES, SIZES, Fusion
+from ..fusion import ACTIVATIONS, CENTRES, SIZES, ExtraCoding, Fusion
 from ..spec import (
     CHANNELS,
     EXTRAS,
@@ -19,6 +19,7 @@ from ..spec import (
     ROTATED,
     SAMPLINGS,
     Classes,
+    Extras,
     InputSpec,
     Selection,
 )
@@ -54,6 +55,8 @@ def _faults(manifest: Manifest) -> _Faults:
         yield from _classes(manifest.classes)
     if manifest.fusion:
         yield from _fusion(manifest.fusion, len(manifest.classes.ids) if manifest.classes else 0)
+    if manifest.fusion and manifest.fusion.extras:
+        yield from _fused_extras(manifest.fusion.extras, manifest.extras)
     for variant in manifest.variants:
         yield from _variant(variant, manifest)
         if manifest.selection and not variant.consumer:
@@ -108,6 +111,17 @@ def _fusion(fusion: Fusion, classes: int) -> _Faults:
             yield from _within(name + "columns", scoring.columns, 1, _MOST)
             yield from _within(name + "power", scoring.power, 0.25, 8)
             yield from _within(name + "temperature", scoring.temperature, 1e-6, 1e6)
+
+
+def _fused_extras(coding: ExtraCoding, layout: Optional[Extras]) -> _Faults:
+    yield from _among("fusion.extras.activation", coding.activation, ("none", "sigmoid"))
+    alike = layout and (coding.kind, coding.given, coding.point_size) == (layout.kind, layout.width, layout.point_size)
+    if (
+        not alike
+        or (coding.kind == ROTATED and coding.width != 1)
+        or not 0 < min(coding.input) <= max(coding.input) <= _MOST
+    ):
+        yield "has a fusion that does not fit the extras"
 
 
 def _variant(variant: Variant, manifest: Manifest) -> _Faults:

@@ -4,14 +4,16 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..fusion import ROOT_FLOOR, BoxCoding, Fusion, Scoring
+from ..fusion import ROOT_FLOOR, BoxCoding, ExtraCoding, Fusion, Scoring
+from ..results import hulls
+from ..spec import KEYPOINTS, ROTATED
 from .selecting import Candidates
 
 
 class Rows(NamedTuple):
     """What differs from row to row."""
 
-    places: np.ndarray  # int32 [sources, N, 3]: for the box, the scores and any objectness, its map, channel and cell
+    places: np.ndarray  # int32 [sources, N, 3]: for each of `Fusion.widths`, its map, channel and cell
     priors: np.ndarray  # float32 [N, 3, 2]: start, span and size, in fractions of the input
 
 
@@ -35,7 +37,20 @@ def decode(fusion: Fusion, rows: Rows, maps: Sequence[np.ndarray], classes: int)
     scores = scores_of(fusion.scores, numbers[1])[:, fusion.scores.first :][:, :classes]
     if fusion.objectness:
         scores = scores * scores_of(fusion.objectness, numbers[2])
+    if fusion.extras and fusion.extras.kind == ROTATED:
+        return Candidates(hulls(decode_extras(fusion, rows, maps)) / (fusion.extras.input * 2), scores)
     return Candidates(boxes_of(fusion.boxes, numbers[0], rows.priors), scores)
+
+
+def decode_extras(fusion: Fusion, rows: Rows, maps: Sequence[np.ndarray]) -> np.ndarray:
+    """As the graph gives them."""
+    coding = fusion.extras
+    assert coding
+    numbers = read(maps, rows.places[-1], coding.width)
+    if coding.kind == ROTATED:
+        upright = boxes_of(fusion.boxes, read(maps, rows.places[0], fusion.widths[0]), rows.priors)
+        return _rotated(coding, numbers[:, 0], upright, rows.priors)
+    return _keypoints(coding, numbers, rows.priors) if coding.kind == KEYPOINTS else numbers
 
 
 def read(maps: Sequence[np.ndarray], places: np.ndarray, width: int) -> np.ndarray:
@@ -67,6 +82,21 @@ def boxes_of(coding: BoxCoding, numbers: np.ndarray, priors: np.ndarray) -> np.n
 def scores_of(scoring: Scoring, numbers: np.ndarray) -> np.ndarray:
     scores = _apply(scoring.activation, numbers / np.float32(scoring.temperature))
     return (np.maximum(scores, ROOT_FLOOR) if scoring.power < 1 else scores) ** np.float32(scoring.power)
+
+
+def _keypoints(coding: ExtraCoding, numbers: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    points = numbers.reshape(len(numbers), -1, coding.point_size)
+    places = priors[:, :1] + priors[:, 2:] * (points[..., :2] * coding.scale + coding.offset)
+    return np.concatenate([places, _apply(coding.activation, points[..., 2:])], axis=2).reshape(numbers.shape)
+
+
+def _rotated(coding: ExtraCoding, numbers: np.ndarray, upright: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    angles = _apply(coding.activation, numbers) * coding.scale + coding.offset
+    first, second, pivots = (
+        (part * coding.input).dot([1, 1j]) for part in (upright[:, :2], upright[:, 2:], priors[:, 0])
+    )
+    centres, sides = pivots + ((first + second) / 2 - pivots) * np.exp(1j * angles), second - first
+    return np.stack([centres.real, centres.imag, sides.real, sides.imag, angles], axis=1)
 
 
 def _apply(function: str, numbers: np.ndarray) -> np.ndarray:

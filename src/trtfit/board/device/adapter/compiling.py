@@ -25,7 +25,8 @@ class Recipe(NamedTuple):
     shapes: Dict[str, Tuple[Shape, Shape, Shape]] = {}  # the smallest, usual and largest of each dynamic input
     calibration: Optional[Path] = None
     dla: bool = False
-    maps: Tuple[str, ...] = ()  # for a fused engine, the inner tensors that it gives for boxes and scores
+    maps: Tuple[str, ...] = ()  # for a fused engine, the inner tensors that it gives
+    dropped: Tuple[str, ...] = ("boxes", "scores")  # and the outputs whose place they take
 
 
 class Resources(NamedTuple):
@@ -76,7 +77,7 @@ class Compiler:
         """For the DLA, returns the layers that fall back to the GPU, and the number of all layers."""
         self._limit(resources)
         if recipe.maps:
-            edges.end_at(self._network, recipe.maps)
+            edges.end_at(self._network, recipe.maps, recipe.dropped)
         held = self._set_precision(recipe)
         # Where a size can depend on the data, as NonZero's does, even static inputs need a profile.
         if recipe.shapes or hasattr(self._trt, "IOutputAllocator"):

@@ -4,20 +4,19 @@ from typing import Any, Sequence
 
 from ....core.errors import Refused
 
-DECODED = ("boxes", "scores")  # the outputs that a fused engine lacks
 PICTURE_FORMATS = ("LINEAR", "CHW2", "CHW4", "HWC8")
 MAP_FORMATS = ("LINEAR", "CHW2", "HWC8")  # with maps in CHW4, an engine of TensorRT 8.5 failed its proof
 
 
-def end_at(network: Any, maps: Sequence[str]) -> None:
+def end_at(network: Any, maps: Sequence[str], dropped: Sequence[str]) -> None:
     """The builder drops the layers that no output needs any more."""
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     made = [layer.get_output(index) for layer in layers for index in range(layer.num_outputs)]
     tensors = {tensor.name: tensor for tensor in made}
-    for name in DECODED + tuple(maps):
+    for name in (*dropped, *maps):
         if name not in tensors:
             raise Refused("it does not keep the name of the tensor {!r}".format(name))
-        (network.unmark_output if name in DECODED else network.mark_output)(tensors[name])
+        (network.unmark_output if name in dropped else network.mark_output)(tensors[name])
 
 
 def halve(trt: Any, network: Any, maps: Sequence[str], held: Sequence[Any]) -> None:
