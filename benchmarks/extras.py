@@ -1,9 +1,10 @@
-"""What masks, keypoints and rotated boxes cost: from a 1280x720 frame to 20 objects, beside the engine alone.
+"""What masks, keypoints and rotated boxes cost: from a 1280x720 frame to 20 objects, beside the network alone.
 
     python benchmarks/extras.py BUNDLE PICTURE [--precision fp16]
 
-Both peers have the same engine, with NumPy and OpenCV around it. As in pipeline.py, one calls it through Polygraphy's
-runner, and the other through pinned buffers of its own. Runs on Python 3.6.
+The network alone is the fused engine where there is one, which ends at the last convolutions. Both peers have the
+ordinary engine, with NumPy and OpenCV around it. As in pipeline.py, one calls it through Polygraphy's runner, and the
+other through pinned buffers of its own. Runs on Python 3.6.
 """
 
 import argparse
@@ -21,7 +22,8 @@ from trtfit.board.runtime.session import Session
 from trtfit.core.bundle import open_bundle
 from trtfit.core.pictures import read_picture
 from trtfit.core.spec import KEYPOINTS, ROTATED
-from trtfit.core.steps.preprocess import place, prepare, steps, to_picture
+from trtfit.core.steps.preprocess import place, steps, to_picture
+from trtfit.core.steps.selecting import iou
 
 WIDTH, HEIGHT, OBJECTS = 1280, 720, 20
 ROUNDS, CALLS = 7, 20
@@ -100,6 +102,15 @@ class WithPolygraphy(WithOpenCV):
         return [outputs[name][0] for name in self.outputs]
 
 
+def alone(session):
+    graph = session.stream.capture(session.enqueue)
+    return lambda: (session.stream.replay(graph), session.stream.wait())
+
+
+def matches(found, theirs):
+    return sum(any(iou(np.array(box), np.array(one.box)) > 0.9 for one in found) for box, _ in theirs)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("bundle")
@@ -114,27 +125,30 @@ def main():
     buffer = detector.frame_buffer(WIDTH, HEIGHT)
     buffer[:] = frame
     with cuda.Current():
-        alone = Session(Engine(plan))
         usual, tuned = (kind(plan, manifest, threshold) for kind in (WithPolygraphy, WithOpenCV))
-        alone({"picture": prepare(manifest.input, frame)[None]})
-        graph = alone.stream.capture(alone.enqueue)
+        found, others = detector(buffer), [usual(frame), tuned(frame)]
         calls = {
-            "the engine alone": lambda: (alone.stream.replay(graph), alone.stream.wait()),
+            "the network alone": alone(detector._pipeline._session),
+            "the ordinary engine alone": alone(tuned.session),
             "trtfit, frame buffer": lambda: detector(buffer),
             "OpenCV + Polygraphy": lambda: usual(frame),
             "OpenCV + pinned buffers": lambda: tuned(frame),
         }
-        print("objects:", len(detector(buffer)), len(usual(frame)), len(tuned(frame)))
+        print(
+            "objects: {}; of the peers' {} and {}, {} and {} are among them".format(
+                len(found), *map(len, others), *(matches(found, theirs) for theirs in others)
+            )
+        )
         seconds = collections.defaultdict(list)
         for name in list(calls) * ROUNDS:
             for _ in range(CALLS):
                 started = time.perf_counter()
                 calls[name]()
                 seconds[name].append(time.perf_counter() - started)
-    floor, own, *theirs = medians = [1000 * np.median(seconds[name]) for name in calls]
+    floor, _, own, *theirs = medians = [1000 * np.median(seconds[name]) for name in calls]
     print(", ".join("{} {:.3f} ms".format(*pair) for pair in zip(calls, medians)))
     print(
-        "{:.2f} times the engine alone; {:.1f} and {:.1f} times as fast as the peers".format(
+        "{:.2f} times the network alone; {:.1f} and {:.1f} times as fast as the peers".format(
             own / floor, *np.divide(theirs, own)
         )
     )

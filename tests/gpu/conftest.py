@@ -24,7 +24,7 @@ def gpu_work():
 
 @pytest.fixture(scope="session")
 def builds(request, gpu_work):
-    """By name and precision, the result of `trtfit build`."""
+    """By name and precision, the coming result of `trtfit build`. Tests run while later engines are built."""
     wanted = [mark.args for item in request.session.items for mark in item.iter_markers("engine")]
     first_of_network, futures = {}, {}
     for key in wanted:
@@ -39,14 +39,17 @@ def builds(request, gpu_work):
     with ThreadPoolExecutor(int(os.environ.get("TRTFIT_GPU_JOBS", "1"))) as pool:
         for key in list(first_of_network.values()) + wanted:
             futures[key] = futures.get(key) or pool.submit(build, key)
-    return {key: future.result() for key, future in futures.items()}
+        yield futures
+        for future in futures.values():
+            future.cancel()
 
 
 @pytest.fixture
 def built(request, builds, gpu_work):
     """The path of the bundle or ONNX file in the test's `engine` mark, once its engine is built."""
     name, precision = request.node.get_closest_marker("engine").args
-    result = builds[name, precision]
+    results = {key: future.result() for key, future in builds.items() if key[0] == name}  # they write to one folder
+    result = results[name, precision]
     assert result.returncode == 0, result.stderr
     return gpu_work / name
 
@@ -61,6 +64,8 @@ def _build(work, name, precision):
     else:
         program = ["-c", "import sys; from trtfit.board.commands import *; sys.exit(dispatch('trtfit', COMMANDS))"]
     command = [sys.executable] + program + ["build", str(work / name), "--precision", precision]
-    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
+    library = Path(os.environ.get("TRTFIT_GPU_SHARING", "")) / "sharing.so"
+    environment = dict(os.environ, LD_PRELOAD=str(library)) if library.is_absolute() else None
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", env=environment)
     (work / "{}-{}.stderr".format(name, precision)).write_text(result.stderr, encoding="utf-8")
     return result
