@@ -1,4 +1,4 @@
-// TensorRT 8.5 compiles the same elementwise kernels again for every layer of every build. It calls its NVRTC through
+// TensorRT 8.5 compiles the same elementwise kernels again in every build. It calls its NVRTC through
 // exported pointers, which this turns to a cache in the folder $TRTFIT_GPU_SHARING. Other versions are left alone.
 
 #include <dlfcn.h>
@@ -93,15 +93,8 @@ int compile(void* handle, int count, const char* const* options) {
     Program& program = program_at(handle);
     for (int at = 0; at < count; at++) add(program, options[at]);
     program.results.clear();
-    if (load(program)) {
-        COUNT(HITS, 1);
-        return 0;
-    }
+    if (load(program)) return 0;
     const int error = real_compile(handle, count, options);
-    COUNT((error ? FAILS : MISSES), 1);
-#ifdef COUNTING
-    if (counters()[MISSES] % 400 == 5) std::ofstream(path_of(program) + ".given") << program.given;
-#endif
     if (!error) save(handle, program);
     return error;
 }

@@ -1,14 +1,8 @@
-// Builds spoil each other's timings unless they take turns on the GPU. A turn lasts from a launch to the wait for it.
-//
-// Before each timing, TensorRT idles the GPU with a kernel, so as to queue all launches first. Here a gate takes that
-// kernel's place, and opens as soon as they are queued.
+// Builds spoil each other's timings unless they take turns on the GPU. A turn lasts from a launch to the next pause.
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <array>
 #include <chrono>
@@ -20,34 +14,20 @@
 
 #include "sharing.h"
 
-#ifdef COUNTING
-long* counters() {
-    static long* const shared = (long*)mmap(0, 4096, 3, MAP_SHARED, open("/dev/shm/counters", O_RDWR | O_CLOEXEC), 0);
-    return shared;
-}
-#endif
-
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using Function = int (*)(long, long, long, long, long, long, long, long, long, long, long);  // cuLaunchKernel has most
 
-enum Kind { KERNEL, WORK, WAIT, POLL };
+enum Kind { WORK, WAIT };
 const std::pair<const char*, Kind> KINDS[] = {
-    {"cuLaunchKernel", KERNEL},    {"cuLaunchKernelEx", WORK},   {"cuGraphLaunch", WORK},
+    {"cuLaunchKernel", WORK},      {"cuLaunchKernelEx", WORK},   {"cuGraphLaunch", WORK},
+    {"cuEventRecord", WORK},  // or the wait for a turn would be timed
     {"cuStreamSynchronize", WAIT}, {"cuEventSynchronize", WAIT}, {"cuCtxSynchronize", WAIT},
-    {"cuStreamQuery", POLL},       {"cuEventQuery", POLL},
 };
-constexpr auto GRACE = 150us;     // after a warm-up, in which its timing may follow without another build between
-constexpr auto PATIENCE = 2ms;    // for a wait that may never come
-
-template <class... Arguments>
-int driver(const char* name, Arguments... arguments) {
-    static void* const library = dlopen("libcuda.so.1", RTLD_LAZY);
-    const auto function = (int (*)(Arguments...))real_dlsym(library, name);
-    return function ? function(arguments...) : -1;
-}
+constexpr auto PAUSE = 100us;   // after a wait; the repeats of one timing follow each other sooner
+constexpr auto PATIENCE = 2ms;  // for a wait that may never come
 
 class Turns {
   public:
@@ -57,77 +37,35 @@ class Turns {
         const std::lock_guard<std::mutex> lock(mutex_);
         if (!held_) {
             flock(file_, LOCK_EX);
-            held_ = true, since_ = Clock::now();
-            COUNT(TURNS, 1);
+            held_ = true;
             taken_.notify_one();
         }
-        COUNT(LAUNCHES, 1);
         ends_ = Clock::now() + PATIENCE;
     }
 
-    // False if the idling kernel has to run after all.
-    bool close_gate(long stream, std::chrono::nanoseconds longest) {
+    void count_waits(int change) {
         const std::lock_guard<std::mutex> lock(mutex_);
-        timing_ = true;
-        COUNT(DELAYS, 1);
-        COUNT(DELAY_NS, longest.count());
-#ifdef COUNTING
-        if (counters()[MODE] != 2) return false;
-#endif
-        const int mapped = 3, equal = 1;
-        if (closed_ || (!gate_ && driver("cuMemHostAlloc", &gate_, sizeof *gate_, mapped))) return false;
-        *gate_ = password_++;
-        closed_ = !driver("cuStreamWaitValue32_v2", stream, gate_, password_, equal);
-        opens_ = Clock::now() + longest;
-        return closed_;
-    }
-
-    void begin_wait() {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        open_gate();
-        waits_++;
-    }
-
-    void end_wait(bool done) {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        waits_--, ends_ = Clock::now() + GRACE;
-        if (held_ && timing_ && done) end_turn();
+        waits_ += change, ends_ = Clock::now() + PAUSE;
     }
 
   private:
-    void open_gate() {
-        if (closed_) *gate_ = password_;
-        closed_ = false;
-    }
-
-    void end_turn() {
-        open_gate();
-        COUNT(HELD_NS, (Clock::now() - since_).count());
-        held_ = timing_ = false;
-        flock(file_, LOCK_UN);
-    }
-
     void watch() {
-        std::unique_lock<std::mutex> lock(mutex_);
-        for (;;) {
+        for (std::unique_lock<std::mutex> lock(mutex_);;) {
             taken_.wait(lock, [this] { return held_; });
-            taken_.wait_for(lock, 50us);
-            if (closed_ && Clock::now() > opens_) {
-                COUNT(LATE, 1);
-                open_gate();
-            }
-            if (held_ && !waits_ && Clock::now() > ends_) end_turn();
+            taken_.wait_for(lock, 30us);
+            if (waits_ || Clock::now() < ends_) continue;
+            held_ = false;
+            flock(file_, LOCK_UN);
         }
     }
 
-    const int file_ = open((getenv("TRTFIT_GPU_SHARING") + std::string("/turns")).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
+    const std::string path_ = getenv("TRTFIT_GPU_SHARING") + std::string("/turns");
+    const int file_ = open(path_.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
     std::mutex mutex_;
     std::condition_variable taken_;
-    bool held_ = false, timing_ = false, closed_ = false;
+    bool held_ = false;
     int waits_ = 0;
-    Clock::time_point since_, ends_, opens_;
-    volatile unsigned* gate_ = nullptr;
-    unsigned password_ = 0;
+    Clock::time_point ends_;
 };
 
 Turns& turns() {
@@ -135,34 +73,15 @@ Turns& turns() {
     return only;
 }
 
-bool only_idles(long kernel, int blocks, int threads) {
-    const char* name;
-    return blocks == 1 && threads <= 32 && !driver("cuFuncGetName", &name, kernel) && strstr(name, "delayKernel");
-}
-
 constexpr int SLOTS = 32;  // a function may come in several versions
 Function functions[SLOTS];
 Kind kinds[SLOTS];
 
 template <int N>
-int in_turn(long first, long b, long c, long d, long e, long f, long g, long h, long stream, long parameters, long k) {
-#ifdef COUNTING
-    if (!counters()[MODE]) return functions[N](first, b, c, d, e, f, g, h, stream, parameters, k);
-    static const bool tracing = getenv("TRACE");
-    static int traced;
-    if (tracing && counters()[DELAYS] > 300 && traced++ < 150) {
-        const char* name = "";
-        if (kinds[N] == KERNEL) driver("cuFuncGetName", &name, first);
-        fprintf(stderr, "[V] TRACE %ld %d %.50s\n", Clock::now().time_since_epoch().count() / 1000 % 10000000, kinds[N], name);
-    }
-#endif
-    if (kinds[N] != POLL) kinds[N] == WAIT ? turns().begin_wait() : turns().begin_work();
-    if (kinds[N] == KERNEL && parameters && only_idles(first, b, e)) {
-        if (turns().close_gate(stream, std::chrono::nanoseconds(**(long**)parameters))) return 0;
-    }
-    const int error = functions[N](first, b, c, d, e, f, g, h, stream, parameters, k);
-    if (kinds[N] == POLL) turns().begin_wait();  // only now, since it may ask whether the gate has held
-    if (kinds[N] == POLL || kinds[N] == WAIT) turns().end_wait(!error);
+int in_turn(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k) {
+    kinds[N] == WAIT ? turns().count_waits(1) : turns().begin_work();
+    const int error = functions[N](a, b, c, d, e, f, g, h, i, j, k);
+    if (kinds[N] == WAIT) turns().count_waits(-1);
     return error;
 }
 
