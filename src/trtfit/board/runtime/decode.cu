@@ -2,7 +2,8 @@
 // lie. It equals `steps/decoding.py`, and is compiled after nms.cu, whose `suppress` follows it.
 
 #define DECODE_THREADS 128
-#define EXTRAS_AT_ONCE 12  // whole keypoints, of either size
+#define CLASSES_AT_ONCE 16  // are ruled out together, as their loads need not wait for each other
+#define EXTRAS_AT_ONCE 12   // whole keypoints, of either size
 
 enum Function { NONE, SIGMOID, TANH, EXP, SQUARE, SIGMOID_SQUARE, SOFTMAX };
 
@@ -171,16 +172,19 @@ extern "C" __global__ void __launch_bounds__(DECODE_THREADS) decode(DecodeJob jo
     const long long place = (long long)blockIdx.y * job.select.box_count + row;
     float best = job.select.score_threshold;
     int best_column = -1;
-#pragma unroll 4
-    for (int column = 0; column < classes; column++) {
-        const float value = number(channels, job.first + column);
-        if (value < least) continue;
-        const float score = score_of(job, job.of_scores, value, top, total) * objectness;
-        if (job.table) {
-            job.table[place * classes + column] = score;
-        } else if (score > job.select.score_threshold) {
-            if (!job.select.best_class_only) list_candidate(job.select, score, row * classes + column);
-            if (score > best) best = score, best_column = column;
+    for (int group = 0; group < classes; group += CLASSES_AT_ONCE) {
+        const int end = min(group + CLASSES_AT_ONCE, classes);
+        if (largest(channels, job.first + group, job.first + end) < least) continue;
+        for (int column = group; column < end; column++) {
+            const float value = number(channels, job.first + column);
+            if (value < least) continue;
+            const float score = score_of(job, job.of_scores, value, top, total) * objectness;
+            if (job.table) {
+                job.table[place * classes + column] = score;
+            } else if (score > job.select.score_threshold) {
+                if (!job.select.best_class_only) list_candidate(job.select, score, row * classes + column);
+                if (score > best) best = score, best_column = column;
+            }
         }
     }
     if (best_column >= 0 && job.select.best_class_only) list_candidate(job.select, best, row * classes + best_column);
