@@ -62,7 +62,7 @@ def without_fusion(folder, selection):
 
 
 def entrants(folder, engines, frames, manifest):
-    """By name, a callable and what it takes in each call. `frames` are BGR."""
+    """By name, a callable and what it takes in each call; and trtfit's detectors with batches. `frames` are BGR."""
     batch, pictures = manifest.variants[0].batch.max, [frame[..., ::-1] for frame in frames]
     assert ensure_engine(open_bundle(folder / "none")).fused, "there is no fused engine"
     load = partial(trtfit.load, backend="tensorrt", threshold=manifest.selection.score_threshold)
@@ -83,13 +83,15 @@ def entrants(folder, engines, frames, manifest):
             found[ON_GPU + suffix] = (lambda group, detector=detector: detector.batch(group)[0]), on_gpu
         else:
             found[ON_GPU + suffix] = detector, [frame for (frame,) in on_gpu]
+    staged = {ON_GPU + suffix: (detector, on_gpu) for suffix, detector in detectors.items()}
     if batch == 1:
+        staged[ARRAY] = detectors[""], [[picture] for picture in pictures]
         buffers = [detectors[""].frame_buffer(1280, 720) for _ in frames]
         for buffer, picture in zip(buffers, pictures, strict=True):
             buffer[:] = picture
         found |= {ARRAY: (detectors[""], pictures), BUFFER: (detectors[""], buffers)}
         found |= {name: (peer, frames) for name, peer in peers(engines, manifest, frames[0])}
-    return dict(sorted(found.items())), detectors[""]
+    return dict(sorted(found.items())), staged
 
 
 def peers(engines, manifest, frame):
@@ -165,7 +167,7 @@ def compare(folder, engines, frames):
         threshold_for(folder / "none", [frame[..., ::-1] for frame in frames]),
     )
     manifest = manifest._replace(selection=manifest.selection._replace(score_threshold=threshold))
-    runs, detector = entrants(folder, engines, frames, manifest)
+    runs, staged = entrants(folder, engines, frames, manifest)
     answers = {name: [run(frame) for frame in own] for name, (run, own) in runs.items() if name not in (FLOOR, EXPORT)}
     times, expected = latencies(runs), answers[ON_GPU]
     figures = {"threshold": threshold, "detections": list(map(len, expected)), "latency_ms": {}, "agreement": {}}
@@ -182,8 +184,8 @@ def compare(folder, engines, frames):
     if FLOOR in runs:
         figures["frames_per_second"] = {name: throughput(*runs[name]) for name in (FLOOR, ARRAY, BUFFER)}
         print("frames/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in figures["frames_per_second"].items()))
-    for source in (ARRAY, ON_GPU) if FLOOR in runs else ():
-        stages = [detector._time_stages(frame) for frame in runs[source][1] * 20]
+    for source, (own, groups) in staged.items():
+        stages = [own._pipeline.time_stages(group) for group in groups * 10]
         figures[source] = {name: 1000 * np.median([run[name] for run in stages]) for name in stages[0]}
         print(f"{source}, ms:", ", ".join(f"{name} {ms:.3f}" for name, ms in figures[source].items()), flush=True)
     return figures

@@ -1,6 +1,7 @@
-"""Builds the engines that the chosen tests are marked to need, side by side. `tests/gpu/run` sets the rest up."""
+"""Starts what the chosen tests will wait for: builds, and compute-sanitizer. `tests/gpu/run` sets the rest up."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "engine(name, precision): the bundle or ONNX file that the `built` fixture gives"
     )
+    config.addinivalue_line("markers", "sanitizer: the test reads the `sanitizing` fixture")
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +28,8 @@ def gpu_work():
 def builds(request, gpu_work):
     """By name and precision, the coming result of `trtfit build`. Tests run while later engines are built."""
     wanted = [mark.args for item in request.session.items for mark in item.iter_markers("engine")]
+    names = [name for name, _ in wanted]
+    wanted = sorted(set(wanted), key=lambda key: (names.index(key[0]), key[1]))  # in the order that tests wait for them
     first_of_network, futures = {}, {}
     for key in wanted:
         first_of_network.setdefault(_network(*key), key)
@@ -37,8 +41,8 @@ def builds(request, gpu_work):
         return _build(gpu_work, *key)
 
     with ThreadPoolExecutor(int(os.environ.get("TRTFIT_GPU_JOBS", "1"))) as pool:
-        for key in list(first_of_network.values()) + wanted:
-            futures[key] = futures.get(key) or pool.submit(build, key)
+        for key in wanted:
+            futures[key] = pool.submit(build, key)
         yield futures
         for future in futures.values():
             future.cancel()
@@ -54,6 +58,23 @@ def built(request, builds, gpu_work):
     return gpu_work / name
 
 
+@pytest.fixture(scope="session", autouse=True)
+def sanitizing(request, gpu_work):
+    """The coming results of compute-sanitizer's tools on the kernels' tests, if it is installed and a test asks."""
+    asked = any(item.get_closest_marker("sanitizer") for item in request.session.items)
+    tools = ("memcheck", "racecheck", "synccheck") if asked and shutil.which("compute-sanitizer") else ()
+    tests = [sys.executable, "-m", "pytest", "-q", "-k", "not compile"]
+    tests += map(str, Path(__file__).parents[1].glob("board/runtime/test_*kernels.py"))
+    commands = [["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"] + tests for tool in tools]
+    alone = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    with ThreadPoolExecutor(3) as pool:
+        yield [pool.submit(_run, command, stderr=subprocess.STDOUT, env=alone) for command in commands]
+
+
+def _run(command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", **options)
+
+
 def _network(name, precision):
     return name.split("-")[0], precision
 
@@ -64,8 +85,6 @@ def _build(work, name, precision):
     else:
         program = ["-c", "import sys; from trtfit.board.commands import *; sys.exit(dispatch('trtfit', COMMANDS))"]
     command = [sys.executable] + program + ["build", str(work / name), "--precision", precision]
-    library = Path(os.environ.get("TRTFIT_GPU_SHARING", "")) / "sharing.so"
-    environment = dict(os.environ, LD_PRELOAD=str(library)) if library.is_absolute() else None
-    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", env=environment)
+    result = _run(command, stderr=subprocess.PIPE)
     (work / "{}-{}.stderr".format(name, precision)).write_text(result.stderr, encoding="utf-8")
     return result

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -157,17 +155,10 @@ def test_an_output_may_be_sized_by_the_data(built):
         np.testing.assert_array_equal(session({"x": x})["y"], np.nonzero(x))
 
 
-def test_compute_sanitizer_finds_nothing_in_the_kernels(gpu_work):
-    if not shutil.which("compute-sanitizer"):
+@pytest.mark.sanitizer
+def test_compute_sanitizer_finds_nothing_in_the_kernels(sanitizing):
+    if not sanitizing:
         pytest.skip("compute-sanitizer is not installed")
-    tests = [sys.executable, "-m", "pytest", "-q", "-k", "not compile"]
-    tests += map(str, Path(__file__).parents[1].glob("board/runtime/test_*kernels.py"))
-
-    def sanitize(tool):
-        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"] + tests
-        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
-
-    with ThreadPoolExecutor(3) as pool:
-        for result in pool.map(sanitize, ("memcheck", "racecheck", "synccheck")):
-            print(result.stdout[-300:])
-            assert result.returncode == 0 and "SUMMARY: 0" in result.stdout, result.stdout[:3000]
+    for result in (future.result() for future in sanitizing):
+        print(result.stdout[-300:])
+        assert result.returncode == 0 and "SUMMARY: 0" in result.stdout, result.stdout[:3000]

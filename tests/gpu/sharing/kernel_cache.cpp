@@ -157,7 +157,7 @@ void replace_pointers(void* library) {
 void cache_kernels() {
     static bool done;
     void* library = done ? nullptr : dlopen("libnvinfer.so.8", RTLD_LAZY | RTLD_NOLOAD);
-    if (!library) return;
+    if (!library || done) return;  // opening it can run cuBLAS's constructors, which come here too
     done = true;
     const auto version = (int (*)())real_dlsym(library, "getInferLibVersion");
     if (version && version() / 100 == 85) replace_pointers(library);

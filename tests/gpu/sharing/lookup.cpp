@@ -21,13 +21,13 @@ static GetProcAddress getters[2];
 template <int N>
 static int get_proc_address(const char* name, void** function, int version, unsigned long flags, void* status) {
     const int error = getters[N](name, function, version, flags, status);
-    if (!error) *function = stand_in(name, *function);
+    if (!error && *function) *function = taking_turns(name, stand_in(name, *function));  // trtfit never asks this way
     return error;
 }
 
 static void* stand_in(const char* name, void* function) {
     if (!function) return function;
-    if (strncmp(name, "cuGetProcAddress", 16)) return taking_turns(name, remembering(name, function));
+    if (strncmp(name, "cuGetProcAddress", 16)) return remembering(name, function);
     void* const own[] = {(void*)get_proc_address<0>, (void*)get_proc_address<1>};
     for (int at = 0; at < 2; at++) {
         if (!getters[at]) getters[at] = (GetProcAddress)function;

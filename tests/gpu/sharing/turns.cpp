@@ -1,4 +1,5 @@
-// Builds spoil each other's timings unless they take turns on the GPU. A turn lasts from a launch to the next pause.
+// Builds spoil each other's timings unless they take turns on the GPU. Changing from one to another costs more than a
+// timing does, so a turn goes on until its build pauses, or has had its share.
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,7 +7,6 @@
 
 #include <array>
 #include <chrono>
-#include <condition_variable>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -18,54 +18,56 @@ namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-using Function = int (*)(long, long, long, long, long, long, long, long, long, long, long);  // cuLaunchKernel has most
+using Function = int (*)(long, long, long);
 
-enum Kind { WORK, WAIT };
+// A timing is a MARK, launches, a MARK, a WAIT and a READING.
+enum Kind { MARK, WAIT, READING };
 const std::pair<const char*, Kind> KINDS[] = {
-    {"cuLaunchKernel", WORK},      {"cuLaunchKernelEx", WORK},   {"cuGraphLaunch", WORK},
-    {"cuEventRecord", WORK},  // or the wait for a turn would be timed
-    {"cuStreamSynchronize", WAIT}, {"cuEventSynchronize", WAIT}, {"cuCtxSynchronize", WAIT},
-};
-constexpr auto PAUSE = 100us;   // after a wait; the repeats of one timing follow each other sooner
-constexpr auto PATIENCE = 2ms;  // for a wait that may never come
+    {"cuEventRecord", MARK}, {"cuEventSynchronize", WAIT}, {"cuEventElapsedTime", READING}};
+constexpr auto PAUSE = 3ms, SHARE = 250ms;
+constexpr auto DONE_TIMING = 2s;  // with no reading for this long, a mark is taken for something else
 
 class Turns {
   public:
     Turns() { std::thread(&Turns::watch, this).detach(); }
 
-    void begin_work() {
+    void before(Kind kind) {
         const std::lock_guard<std::mutex> lock(mutex_);
-        if (!held_) {
-            flock(file_, LOCK_EX);
-            held_ = true;
-            taken_.notify_one();
+        if (kind == MARK && !held_ && Clock::now() < read_ + DONE_TIMING) {
+            flock(queue_, LOCK_EX), flock(turn_, LOCK_EX), flock(queue_, LOCK_UN);  // so that none goes twice in a row
+            held_ = true, taken_ = Clock::now();
         }
-        ends_ = Clock::now() + PATIENCE;
+        busy_ = true;
     }
 
-    void count_waits(int change) {
+    void after(Kind kind) {
         const std::lock_guard<std::mutex> lock(mutex_);
-        waits_ += change, ends_ = Clock::now() + PAUSE;
+        busy_ = false, active_ = Clock::now();
+        if (kind == READING) read_ = active_;
+        if (kind == READING && active_ > taken_ + SHARE) end_turn();
     }
 
   private:
+    static int lock_file(const char* name) {
+        return open((getenv("TRTFIT_GPU_SHARING") + std::string(name)).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
+    }
+
+    void end_turn() {
+        if (held_) flock(turn_, LOCK_UN);
+        held_ = false;
+    }
+
     void watch() {
-        for (std::unique_lock<std::mutex> lock(mutex_);;) {
-            taken_.wait(lock, [this] { return held_; });
-            taken_.wait_for(lock, 30us);
-            if (waits_ || Clock::now() < ends_) continue;
-            held_ = false;
-            flock(file_, LOCK_UN);
+        for (;; std::this_thread::sleep_for(500us)) {
+            const std::lock_guard<std::mutex> lock(mutex_);
+            if (!busy_ && Clock::now() > active_ + PAUSE) end_turn();
         }
     }
 
-    const std::string path_ = getenv("TRTFIT_GPU_SHARING") + std::string("/turns");
-    const int file_ = open(path_.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
+    const int turn_ = lock_file("/turn"), queue_ = lock_file("/queue");
     std::mutex mutex_;
-    std::condition_variable taken_;
-    bool held_ = false;
-    int waits_ = 0;
-    Clock::time_point ends_;
+    bool held_ = false, busy_ = false;
+    Clock::time_point taken_, active_, read_;
 };
 
 Turns& turns() {
@@ -73,15 +75,15 @@ Turns& turns() {
     return only;
 }
 
-constexpr int SLOTS = 32;  // a function may come in several versions
+constexpr int SLOTS = 12;  // a function may come in several versions
 Function functions[SLOTS];
 Kind kinds[SLOTS];
 
 template <int N>
-int in_turn(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k) {
-    kinds[N] == WAIT ? turns().count_waits(1) : turns().begin_work();
-    const int error = functions[N](a, b, c, d, e, f, g, h, i, j, k);
-    if (kinds[N] == WAIT) turns().count_waits(-1);
+int in_turn(long first, long second, long third) {
+    turns().before(kinds[N]);
+    const int error = functions[N](first, second, third);
+    turns().after(kinds[N]);
     return error;
 }
 
