@@ -24,7 +24,7 @@ using Function = int (*)(long, long, long);
 enum Kind { MARK, WAIT, READING };
 const std::pair<const char*, Kind> KINDS[] = {
     {"cuEventRecord", MARK}, {"cuEventSynchronize", WAIT}, {"cuEventElapsedTime", READING}};
-constexpr auto PAUSE = 3ms, SHARE = 250ms;
+constexpr auto PAUSE = 3ms, SHARE = 60ms;
 constexpr auto DONE_TIMING = 2s;  // with no reading for this long, a mark is taken for something else
 
 class Turns {
