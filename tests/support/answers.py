@@ -17,7 +17,9 @@ def assert_same(found, expected, overlap=0.999, score=1e-4, threshold=None):
     assert threshold is not None or len(found) == len(expected)
 
 
-def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002, recut_iou=None):
+def assert_extras_alike(
+    found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002, recut_iou=None, point_pixels=None
+):
     """`expected` are records as in `run --json`. Each is held to the detection that has its box.
 
     torchvision pastes a mask into whole pixels, so the least shift of its box can stretch it by one. `recut_iou` is the
@@ -30,9 +32,8 @@ def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, 
         )
         assert np.abs(np.subtract(one.box, record["box"])).max() <= pixels
         if "keypoints" in record:
-            assert (
-                np.abs(one.keypoints - record["keypoints"]) <= [pixels, pixels, score][: one.keypoints.shape[1]]
-            ).all()
+            errors = np.abs(one.keypoints - record["keypoints"]).max(axis=0)
+            assert errors[:2].max() <= (point_pixels or pixels) and (errors[2:] <= score).all(), errors
         if "rotated_box" in record:
             assert (np.abs(np.subtract(one.rotated_box, record["rotated_box"])) <= [pixels] * 4 + [angle]).all()
         if "mask" in record:

@@ -27,7 +27,7 @@ static int get_proc_address(const char* name, void** function, int version, unsi
 
 static void* stand_in(const char* name, void* function) {
     if (!function) return function;
-    if (strncmp(name, "cuGetProcAddress", 16)) return remembering(name, function);
+    if (strncmp(name, "cuGetProcAddress", 16)) return keeping_modules(name, remembering(name, function));
     void* const own[] = {(void*)get_proc_address<0>, (void*)get_proc_address<1>};
     for (int at = 0; at < 2; at++) {
         if (!getters[at]) getters[at] = (GetProcAddress)function;

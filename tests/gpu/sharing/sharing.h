@@ -6,4 +6,5 @@ void cache_kernels();
 
 // Each gives the driver's function of that name, or one that stands in for it.
 void* remembering(const char* name, void* function);
+void* keeping_modules(const char* name, void* function);
 void* taking_turns(const char* name, void* function);
