@@ -83,8 +83,6 @@ def test_extras_are_proved_and_are_their_frameworks(shared, built, key):
     folder = (shared / "models" / FAMILIES[key[0]]).parent
     detect = load(built, backend="tensorrt", precision=key[1])
     limits = {} if key[1] == "fp32" else {"pixels": 3, "angle": 0.03, "mask_iou": 0.95, "score": 0.03}
-    if key == ("pose", "fp16"):  # sums in FP16 alone move this model's points by up to 3.9 pixels
-        limits.update(point_pixels=5)
     if key == ("maskrcnn", "fp16"):
         limits.update(pixels=1, recut_iou=0.9)
     for picture, expected in reference(shared, folder.name).items():
