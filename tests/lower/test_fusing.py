@@ -26,15 +26,17 @@ REAL += ["darknet_yolo_fastest_1.1/yolo-fastest-1.1.cfg", "onnx_yolox_nano/yolox
 def assert_decodes_as(network, fusion, rows, spec):
     """The whole graph, on a picture."""
     made = {value.name: value for node in network.graph for value in node.outputs}
-    wanted = [made[name] for name in ("boxes", "scores", *fusion.maps)]
+    tables = network.graph.outputs[: len(fusion.decoded)]
+    wanted = [*tables, *(made[name] for name in fusion.maps)]
     answers = Session(cut(network, list(network.graph.inputs), wanted))({"picture": prepare(spec, PICTURE)[None]})
     boxes, scores, *maps = (answer[0] for answer in answers)
+    extras = maps.pop(0) if fusion.extras else None
     found = decoding.decode(fusion, rows, maps, scores.shape[1])
     np.testing.assert_allclose(found.boxes, boxes, 1e-4, 1e-4)
-    np.testing.assert_allclose(found.scores, scores, 1e-3, 3e-5)  # YuNet's root magnifies a sigmoid's rounding
+    rooted = fusion.scores.power < 1  # as YuNet's are, which magnifies a sigmoid's rounding
+    np.testing.assert_allclose(found.scores, scores, 1e-3, 3e-5 if rooted else 1e-5)
     if fusion.extras:
-        expected = Session(network)({"picture": prepare(spec, PICTURE)[None]})[2][0]
-        np.testing.assert_allclose(decoding.decode_extras(fusion, rows, maps), expected, 1e-4, 1e-4)
+        np.testing.assert_allclose(decoding.decode_extras(fusion, rows, maps), extras, 1e-4, 1e-4)
 
 
 def assert_fused(detector):
@@ -76,6 +78,14 @@ def test_keypoints_that_are_decoded_otherwise_are_not_fused(monkeypatch):
     monkeypatch.setattr(tasks.Task, "points", with_one_stretched)
     detector = lift(tasks.pose()).detector
     assert detector.extras and fusing.describe(detector) is None
+
+
+def test_extras_with_maps_of_their_own_stay_in_the_engine_if_no_coding_fits(monkeypatch):
+    monkeypatch.setattr(fusing, "_extra_codings", lambda *_: [])
+    detector = lift(tasks.raw_levels([-1, 4, 10], anchors=2)).detector
+    fusion, _ = fusing.describe(detector)
+    assert detector.extras and fusion.decoded == ("boxes", "scores")
+    assert {channels for channels, *_ in fusion.shapes} == {2, 8}
 
 
 @pytest.mark.parametrize("file", REAL)
