@@ -31,10 +31,9 @@ class Attempts:
         host, slot = self._host, self._slot
         self._supervisor.log = LogFile(slot.log, keep=earlier is not None)
         try:
-            outcome = dict(self._run(earlier), meaning=meaning_key(self._source))
-            return slot.keep(
-                dict(outcome, proof=proof_key(), had_nvrtc=host.own_nms, multiprocessors=host.multiprocessors)
-            )
+            outcome = self._run(earlier)
+            proof = {"proof": proof_key(), "meaning": meaning_key(self._source), "had_nvrtc": host.own_nms}
+            return slot.keep(dict(outcome, multiprocessors=host.multiprocessors, **proof))
         finally:
             slot.clear_candidate()
             self._supervisor.log.close()
