@@ -34,7 +34,7 @@ SHARED = Path(os.environ.get("TRTFIT_TEST_DATA", Path(__file__).resolve().parent
 CASES = ("ssdlite", "yolo-fastest", "yolov5n", "yolo11n", "yolov4", "yolov5n@16", "yolo11n@16")
 OTHER_BUNDLES = ("wide", "int8", "efficient", "batched", "plain")
 ROUNDS, CALLS = 5, 60
-MOST_OBJECTS = 20  # in the median frame. Generated weights find hundreds, so their threshold is raised
+MOST_OBJECTS = 20  # in a frame. Generated weights find hundreds, so their threshold is raised
 FLOOR, EXPORT = "(a) floor", "(f) the export's bare engine"
 ARRAY, BUFFER, ON_GPU = ("(e) trtfit, " + source for source in ("array", "frame buffer", "frame on the GPU"))
 
@@ -49,11 +49,17 @@ def build(folder):
     }
 
 
-def threshold_for(bundle, frames):
-    own = open_bundle(bundle).manifest.selection.score_threshold
+def scores_in(bundle, frames):
     with trtfit.load(bundle, backend="tensorrt") as detector:
-        found = detector.batch(frames)
-    return max(own, float(np.median([some[MOST_OBJECTS].score if len(some) > MOST_OBJECTS else 0 for some in found])))
+        return [[one.score for one in found] for found in detector.batch([frame[..., ::-1] for frame in frames])]
+
+
+def thresholds_for(scores, manifest):
+    """One that limits the median frame's objects. A batch's time goes by their mean, so it gets one for that too."""
+    for_median = np.median([each[MOST_OBJECTS] if len(each) > MOST_OBJECTS else 0 for each in scores])
+    for_mean = sorted(itertools.chain(*scores), reverse=True)[MOST_OBJECTS * len(scores) :][:1] or [0]
+    wanted = [for_median] + for_mean * (manifest.variants[0].batch.max > 1)
+    return sorted({max(manifest.selection.score_threshold, float(threshold)) for threshold in wanted})
 
 
 def without_fusion(folder, selection):
@@ -161,11 +167,12 @@ def best_score(export):
     return float((table[:, 4:5] * table[:, 5:] if table.shape[0] > table.shape[1] else table[4:]).max())
 
 
-def compare(folder, engines, frames):
-    manifest, threshold = (
-        open_bundle(folder / "none").manifest,
-        threshold_for(folder / "none", [frame[..., ::-1] for frame in frames]),
-    )
+def measure(folder, engines, frames):
+    manifest, scores = open_bundle(folder / "none").manifest, scores_in(folder / "none", frames)
+    return [compare(folder, engines, frames, manifest, each, scores[0][0]) for each in thresholds_for(scores, manifest)]
+
+
+def compare(folder, engines, frames, manifest, threshold, best):
     manifest = manifest._replace(selection=manifest.selection._replace(score_threshold=threshold))
     runs, staged = entrants(folder, engines, frames, manifest)
     answers = {name: [run(frame) for frame in own] for name, (run, own) in runs.items() if name not in (FLOOR, EXPORT)}
@@ -177,9 +184,10 @@ def compare(folder, engines, frames):
         agreed = agreement(answers[name], expected, threshold) if name in answers else None
         figures["latency_ms"][name], figures["agreement"][name] = [median, p99], agreed
         ratios = "".join(f"{median / times[base][0]:9.3f}" if base in times else " " * 9 for base in (FLOOR, EXPORT))
-        print(f"{name:44}{median:8.3f}{p99:8.3f}{ratios}  {'{} of {} agree'.format(*agreed) if agreed else ''}")
+        found = "{} of {} agree; {} in all".format(*agreed, sum(map(len, answers[name]))) if agreed else ""
+        print(f"{name:44}{median:8.3f}{p99:8.3f}{ratios}  {found}")
     if EXPORT in runs:
-        figures["best_scores"] = best_score(runs[EXPORT][0]), expected[0][0].score
+        figures["best_scores"] = best_score(runs[EXPORT][0]), best
         print("the best score: {:.4f} in the export, {:.4f} in trtfit".format(*figures["best_scores"]))
     if FLOOR in runs:
         figures["frames_per_second"] = {name: throughput(*runs[name]) for name in (FLOOR, ARRAY, BUFFER)}
@@ -210,7 +218,7 @@ def main():
     frames = [cv2.resize(cv2.imread(str(path)), (1280, 720)) for path in sorted((SHARED / "photos").glob("*.jpg"))]
     with cuda.Current():
         print(cuda.gpu().name)
-        figures = {folder.name: compare(folder, own, frames) for folder, own in zip(folders, engines, strict=True)}
+        figures = {folder.name: measure(folder, own, frames) for folder, own in zip(folders, engines, strict=True)}
     (args.work / "figures.json").write_text(json.dumps(figures, indent=1))
 
 

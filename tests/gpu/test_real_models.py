@@ -83,6 +83,8 @@ def test_extras_are_proved_and_are_their_frameworks(shared, built, key):
     folder = (shared / "models" / FAMILIES[key[0]]).parent
     detect = load(built, backend="tensorrt", precision=key[1])
     limits = {} if key[1] == "fp32" else {"pixels": 3, "angle": 0.03, "mask_iou": 0.95, "score": 0.03}
+    if key == ("pose", "fp16"):  # TensorRT's FP16 engine of the export itself moves a point by 1.2% of its figure
+        limits.update(pixels=1, of_span=0.02)
     if key == ("maskrcnn", "fp16"):
         limits.update(pixels=1, recut_iou=0.9)
     for picture, expected in reference(shared, folder.name).items():

@@ -59,3 +59,40 @@ def test_a_spared_tensor_is_not_rounded_through_its_parts(network):
 def test_the_answers_stay_close(network):
     exact, rough = (run(model, {"picture": PICTURES[:1]})[0] for model in (network, quantised(network)[0]))
     assert 0 < np.abs(rough - exact).mean() < 0.05 * np.abs(exact).mean()
+
+
+def backbone(layers, gated=True):
+    """A chain of convolutions, each given by its channels and stride. Their results are named 0, 1, 2 and so on."""
+    x, given = ir.val("picture", ir.DataType.FLOAT, [1, 3, 64, 64]), 3
+    graph = ir.Graph([x], [], nodes=[], opset_imports={"": 13}, name="backbone")
+    build = Builder(graph, "")
+    for number, (channels, stride) in enumerate(layers):
+        if channels == "twice":
+            x, given = build.concat([x, x], 1), 2 * given
+        elif channels == "enlarged":
+            x = build.op("Resize", x, None, np.array([1, 1, stride, stride], np.float32))
+        else:
+            x, given = build.op("Conv", x, np.ones((channels, given, 1, 1), np.float32), strides=[stride] * 2), channels
+            x = build.op("Mul", x, build.op("Sigmoid", x)) if gated else build.op("Relu", x)
+        x.name = str(number)
+    graph.outputs.append(x)
+    return fold(ir.Model(graph, ir_version=7))
+
+
+BODY = [(64, 2)] + [(64, 1)] * 7
+NARROW = [(16, 2), (32, 2), (16, 1), ("twice", 1), (32, 1)]
+
+
+@pytest.mark.parametrize(
+    "layers, gated, spared",
+    [
+        (NARROW + BODY, True, {"0", "1", "3"}),  # the join is as wide as 32, but is stored in narrow parts
+        ([(32, 2), (64, 2), (32, 1)] + BODY, True, {"0"}),
+        ([(32, 2), (64, 2)] + BODY + [(16, 1), ("enlarged", 2)] + BODY * 2, True, {"0"}),  # as a mask's branch
+        (NARROW + BODY, False, set()),
+        (NARROW + BODY[:2], True, set()),
+    ],
+    ids=["narrow", "wide", "narrow only later", "ReLU", "nothing but a stem"],
+)
+def test_a_stem_stays_in_floating_point_as_far_as_int8_would_slow_it_down(layers, gated, spared):
+    assert placing.slow_stem(backbone(layers, gated)) == spared

@@ -17,11 +17,11 @@ def assert_same(found, expected, overlap=0.999, score=1e-4, threshold=None):
     assert threshold is not None or len(found) == len(expected)
 
 
-def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002, recut_iou=None):
+def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, score=0.002, recut_iou=None, of_span=0):
     """`expected` are records as in `run --json`. Each is held to the detection that has its box.
 
     torchvision pastes a mask into whole pixels, so the least shift of its box can stretch it by one. `recut_iou` is the
-    limit for a mask to which that has happened.
+    limit for a mask to which that has happened. Keypoints may be off by the share `of_span` of their own extent.
     """
     for record in expected:
         rivals = [one for one in found if one.class_id == record["class_id"]]
@@ -31,7 +31,8 @@ def assert_extras_alike(found, expected, pixels=1.0, angle=0.01, mask_iou=0.95, 
         assert np.abs(np.subtract(one.box, record["box"])).max() <= pixels
         if "keypoints" in record:
             errors = np.abs(one.keypoints - record["keypoints"]).max(axis=0)
-            assert errors[:2].max() <= pixels and (errors[2:] <= score).all(), errors
+            span = np.ptp(record["keypoints"], axis=0)[:2].max()
+            assert errors[:2].max() <= max(pixels, of_span * span) and (errors[2:] <= score).all(), errors
         if "rotated_box" in record:
             assert (np.abs(np.subtract(one.rotated_box, record["rotated_box"])) <= [pixels] * 4 + [angle]).all()
         if "mask" in record:

@@ -91,10 +91,12 @@ def _int8(networks: Networks, detector: Detector, precision: Precision, target: 
     scales = int8.calibrate(_single(networks), _prepared(detector, _read(paths)))
     some = paths[:: math.ceil(len(paths) / _NOISE_PICTURES)]
     sets = int8.to_spare(_single(networks), scales, _prepared(detector, _read(some)))
-    choices = [spared for spared in dict.fromkeys(map(frozenset, sets)) if len(spared) < len(scales)]
+    by_cache = target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
+    # With a cache, TensorRT times each layer's precisions itself; where types are strong, the stem would be in FP32.
+    stem = set() if by_cache or target.tensorrt.strongly_typed else placing.slow_stem(_single(networks))
+    choices = [spared for spared in dict.fromkeys(frozenset(each | stem) for each in sets) if scales.keys() - spared]
     if not choices:
         raise Refused("this network has no inner convolution to quantise. Use --precision fp16.")
-    by_cache = target.tensorrt.max_opset < int8.PER_CHANNEL_OPSET
     exact = _candidates(_single(networks), detector, _read(held_out))
     addends = {} if by_cache else placing.addend_scales(_single(networks), _prepared(detector, _read(paths)))
     for spared in choices:
@@ -115,7 +117,8 @@ def _int8(networks: Networks, detector: Detector, precision: Precision, target: 
     judging = f"{len(held_out)} held-out pictures", way_out, precision
     claim, *others = (_judge(each, *judging, what) for what, each in losses.items())
     if spared:
-        rest = f"it spares {len(spared)} of {len(scales)} tensors, which rounding would upset"
+        why = "which rounding would upset" + " or slow down" * bool(stem)
+        rest = f"it spares {len(spared)} of {len(scales)} tensors, {why}"
         claim = claim._replace(text=f"{claim.text}; {rest}")
     if by_cache:
         return Lowered(calibration=calibration_cache.text(used), claims=[claim, *others], simulated=_single(quantised))

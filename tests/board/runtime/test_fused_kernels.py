@@ -131,6 +131,5 @@ def test_resizing_writes_halves_in_each_layout(module, name, antialias):
     planes = cuda.DeviceMemory(expected.nbytes)
     resizer = Resizer(module, stream, spec, planes.address, 2, layout.lanes)
     resizer.take(pictures, 2)
-    resizer.send(2)
     resizer.enqueue(2)
     np.testing.assert_array_equal(stream.download(planes.address, expected.shape, np.float16), expected)

@@ -20,6 +20,7 @@ from trtfit.core.errors import BadInput, Refused
 
 SINGLE = Batch()
 BATCHES = [SINGLE, Batch(3, 3, 3), Batch(1, 2, 4)]
+ONE_FRAME = ["LaunchKernel", "GraphLaunch", "StreamSynchronize"]
 
 
 @pytest.fixture
@@ -79,19 +80,19 @@ def test_frames_of_an_earlier_larger_batch_are_not_sent_again(load, batch):
     assert cuda.driver().calls.count("MemcpyAsync") == 1
 
 
-def test_a_frame_costs_one_launch_and_one_wait(load):
+def test_a_frame_costs_two_launches_and_one_wait(load):
     detector = load()
     for frame in (detector.frame_buffer(9, 7), pictures(1)[0]):
         detector(frame)
         del cuda.driver().calls[:]
         detector(frame)
-        assert [call for call in cuda.driver().calls if "Ctx" not in call] == ["GraphLaunch", "StreamSynchronize"]
+        assert [call for call in cuda.driver().calls if "Ctx" not in call] == ONE_FRAME
 
 
 @pytest.mark.parametrize("integrated", [True, False])
 def test_a_frame_whose_rows_are_read_twice_costs_a_copy_too_where_there_is_a_bus(load, monkeypatch, integrated):
     monkeypatch.setattr(cuda, "integrated", lambda: integrated)
-    expected = ["MemcpyAsync"] * (not integrated) + ["GraphLaunch", "StreamSynchronize"]
+    expected = ["MemcpyAsync"] * (not integrated) + ONE_FRAME
     detector = load()
     for frame in (detector.frame_buffer(2, 2), np.zeros((2, 2, 3), np.uint8)):
         detector(frame)

@@ -45,7 +45,6 @@ def resized(module, spec, pictures):
     planes = cuda.DeviceMemory(4 * int(np.prod(shape)))
     resizer = Resizer(module, stream, spec, planes.address, len(pictures))
     resizer.take(pictures, len(pictures))
-    resizer.send(len(pictures))
     resizer.enqueue(len(pictures))
     return stream.download(planes.address, shape, np.float32)
 
@@ -78,6 +77,13 @@ def test_resize_reads_every_kind_of_view(module, monkeypatch, memory, integrated
     views += [frame[2:12], frame[30:, :, ::-1], frame[:9, :, ::-1][::-1]]  # few enough rows to be sent whole
     views += [memory(noise(3, 30, 50)).transpose(1, 2, 0)] + [frame[:, start:] for start in range(1, 17)]
     np.testing.assert_array_equal(resized(module, spec, views), [prepare(spec, view) for view in views])
+
+
+@pytest.mark.parametrize("spec", [SPEC, SPEC._replace(antialias=True)], ids=["taps", "antialias"])
+@pytest.mark.parametrize("count", [kernels.FRAMES_AT_ONCE, 2 * kernels.FRAMES_AT_ONCE + 1])
+def test_a_batch_may_hold_more_frames_than_one_launch_takes(module, spec, count):
+    pictures = [noise(3 + number, 40 - number) for number in range(count)]
+    np.testing.assert_array_equal(resized(module, spec, pictures), [prepare(spec, one) for one in pictures])
 
 
 def camera_formats(memory, height, width):
@@ -146,8 +152,7 @@ def test_a_frame_is_sent_whole_only_where_that_saves_crossing_a_bus(module, monk
         resizer.take([frame], 1)
         with monkeypatch.context() as spy:
             spy.setattr(stream, "copy", lambda *ends: copies.append(cuda.Stream.copy(stream, *ends)))
-            resizer.send(1)
-        resizer.enqueue(1)
+            resizer.enqueue(1)
         np.testing.assert_allclose(stream.download(planes.address, (3, 12, 20), np.float32), shade, atol=1e-3)
     assert len(copies) == 2 * sent
 

@@ -2,8 +2,8 @@
 // lie. It equals `steps/decoding.py`, and is compiled after nms.cu, whose `suppress` follows it.
 
 #define DECODE_THREADS 128
-#define CLASSES_AT_ONCE 16  // are ruled out together, as their loads need not wait for each other
-#define EXTRAS_AT_ONCE 12   // whole keypoints, of either size
+#define LOWEST (-__uint_as_float(0x7f800000))
+#define EXTRAS_AT_ONCE 12  // whole keypoints, of either size
 
 enum Function { NONE, SIGMOID, TANH, EXP, SQUARE, SIGMOID_SQUARE, SOFTMAX };
 
@@ -45,26 +45,70 @@ __device__ Channels of_this_picture(Channels channels) {
     return channels;
 }
 
-__device__ float number(const Channels& channels, int index) {
+__device__ const char* address_of(const Channels& channels, int index, int bytes) {
     const int at = channels.lane + index, lane = at & ((1 << channels.shift) - 1);
-    const char* group = channels.group + (long long)(at >> channels.shift) * channels.group_bytes;
-    return channels.halves ? from_half(((const unsigned short*)group)[lane]) : ((const float*)group)[lane];
+    return channels.group + (long long)(at >> channels.shift) * channels.group_bytes + lane * bytes;
 }
 
-// Most rows of a head without objectness end here, so it reads eight numbers at once where they lie side by side.
-__device__ float largest(const Channels& channels, int index, int end) {
-    float best = -__uint_as_float(0x7f800000);
-    if (channels.halves && channels.shift > 2 && (channels.lane + index) % 8 == 0) {
-        const uint4* words = (const uint4*)channels.group;
-#pragma unroll 5
-        for (; index + 8 <= end; index += 8) {
-            const uint4 word = words[(channels.lane + index) / 8];
-            const unsigned pairs[4] = {word.x, word.y, word.z, word.w};
-            for (int at = 0; at < 4; at++) best = fmaxf(best, fmaxf(from_half(pairs[at]), from_half(pairs[at] >> 16)));
-        }
+__device__ float half_at(const Channels& channels, int index) {
+    return from_half(*(const unsigned short*)address_of(channels, index, 2));
+}
+
+__device__ float float_at(const Channels& channels, int index) { return *(const float*)address_of(channels, index, 4); }
+
+__device__ float number(const Channels& channels, int index) {
+    return channels.halves ? half_at(channels, index) : float_at(channels, index);
+}
+
+struct Eight {
+    float at[8];
+};
+
+__device__ bool lie_side_by_side(const Channels& channels) { return channels.halves && channels.shift > 2; }
+
+// Where the eight numbers begin that one load gives together with this one.
+__device__ int start_of(const Channels& channels, int index) {
+    return lie_side_by_side(channels) ? index - (channels.lane + index) % 8 : index;
+}
+
+// A row's time goes in waiting for its loads, so eight are made at once. Those outside `first` to `end` are -infinity.
+__device__ Eight eight_from(const Channels& channels, int start, int first, int end) {
+    Eight eight;
+    if (lie_side_by_side(channels)) {
+        const uint4 word = ((const uint4*)channels.group)[(unsigned)(channels.lane + start) / 8];
+        const unsigned pairs[4] = {word.x, word.y, word.z, word.w};
+#pragma unroll
+        for (int at = 0; at < 8; at++) eight.at[at] = from_half(pairs[at / 2] >> at % 2 * 16);
+    } else if (channels.halves) {
+#pragma unroll
+        for (int at = 0; at < 8; at++) eight.at[at] = half_at(channels, min(start + at, end - 1));
+    } else {
+#pragma unroll
+        for (int at = 0; at < 8; at++) eight.at[at] = float_at(channels, min(start + at, end - 1));
     }
-#pragma unroll 16
-    for (; index < end; index++) best = fmaxf(best, number(channels, index));
+    if (start < first || start + 8 > end) {
+#pragma unroll
+        for (int at = 0; at < 8; at++) eight.at[at] = start + at >= first && start + at < end ? eight.at[at] : LOWEST;
+    }
+    return eight;
+}
+
+__device__ float larger_of(float best, const Eight& eight) {
+#pragma unroll
+    for (int at = 0; at < 8; at++) best = fmaxf(best, eight.at[at]);
+    return best;
+}
+
+// Most rows of a head without objectness end here.
+__device__ float largest(const Channels& channels, int first, int end) {
+    float best = LOWEST;
+    int start = start_of(channels, first);
+    if (lie_side_by_side(channels) && start == first) {  // with no branch between them, five loads wait together
+#pragma unroll 5
+        for (; start + 8 <= end; start += 8) best = larger_of(best, eight_from(channels, start, start, start + 8));
+    }
+#pragma unroll 1
+    for (; start < end; start += 8) best = larger_of(best, eight_from(channels, start, first, end));
     return best;
 }
 
@@ -85,10 +129,14 @@ __device__ float score_of(const DecodeJob& job, const Scoring& scoring, float va
 __device__ float mean_bin(const Channels& channels, int first, int bins) {
     const float top = largest(channels, first, first + bins);
     float total = 0, weighted = 0;
-#pragma unroll 8
-    for (int bin = 0; bin < bins; bin++) {
-        const float share = expf(number(channels, first + bin) - top);
-        total += share, weighted += share * bin;
+#pragma unroll 1
+    for (int start = start_of(channels, first); start < first + bins; start += 8) {
+        const Eight eight = eight_from(channels, start, first, first + bins);
+#pragma unroll
+        for (int at = 0; at < 8; at++) {
+            const float share = expf(eight.at[at] - top);
+            total += share, weighted += share * (start + at - first);
+        }
     }
     return weighted / total;
 }
@@ -97,9 +145,11 @@ __device__ float4 box_of(const DecodeJob& job, unsigned row) {
     const Channels channels = of_this_picture(job.boxes[row]);
     const float2 start = job.priors[3 * row], span = job.priors[3 * row + 1], size = job.priors[3 * row + 2];
     float code[4];
-    for (int at = 0; at < 4; at++) {
-        const int index = at ^ job.swapped;
-        code[at] = job.bins > 1 ? mean_bin(channels, index * job.bins, job.bins) : number(channels, index);
+    if (job.bins > 1) {
+#pragma unroll 1
+        for (int at = 0; at < 4; at++) code[at] = mean_bin(channels, (at ^ job.swapped) * job.bins, job.bins);
+    } else {
+        for (int at = 0; at < 4; at++) code[at] = number(channels, at ^ job.swapped);
     }
     const float x = start.x + span.x * apply(job.centre, code[0]), y = start.y + span.y * apply(job.centre, code[1]);
     const float across = size.x * apply(job.size, smaller(code[2] * job.growth[0], job.most));
@@ -165,19 +215,26 @@ extern "C" __global__ void __launch_bounds__(DECODE_THREADS) decode(DecodeJob jo
     const float top = softmax ? largest(channels, 0, job.columns) : 0, least = job.of_scores.least + top;
     if (!job.table && largest(channels, job.first, job.first + classes) < least) return;
     float total = 0;
-    for (int at = 0; softmax && at < job.columns; at++) {
-        total += expf((number(channels, at) - top) / job.of_scores.temperature);
+#pragma unroll 1
+    for (int start = start_of(channels, 0); softmax && start < job.columns; start += 8) {
+        const Eight eight = eight_from(channels, start, 0, job.columns);
+#pragma unroll
+        for (int at = 0; at < 8; at++) total += expf((eight.at[at] - top) / job.of_scores.temperature);
     }
 
     const long long place = (long long)blockIdx.y * job.select.box_count + row;
     float best = job.select.score_threshold;
     int best_column = -1;
-    for (int group = 0; group < classes; group += CLASSES_AT_ONCE) {
-        const int end = min(group + CLASSES_AT_ONCE, classes);
-        if (largest(channels, job.first + group, job.first + end) < least) continue;
-        for (int column = group; column < end; column++) {
+#pragma unroll 1
+    for (int start = start_of(channels, job.first); start < job.first + classes; start += 8) {
+        const Eight eight = eight_from(channels, start, job.first, job.first + classes);
+        unsigned hopeful = 0;
+#pragma unroll
+        for (int at = 0; at < 8; at++) hopeful |= !(eight.at[at] < least) << at;
+        for (; hopeful; hopeful &= hopeful - 1) {
+            const int column = start + __ffs(hopeful) - 1 - job.first;
+            if (column < 0 || column >= classes) continue;
             const float value = number(channels, job.first + column);
-            if (value < least) continue;
             const float score = score_of(job, job.of_scores, value, top, total) * objectness;
             if (job.table) {
                 job.table[place * classes + column] = score;

@@ -1,4 +1,4 @@
-"""The tuned path: resize, network and NMS as one CUDA graph, with one synchronisation for each batch."""
+"""The tuned path: a resize kernel, then network and NMS as one CUDA graph, and one wait for each batch."""
 
 import contextlib
 import time
@@ -21,7 +21,7 @@ from .gpu_resize import Resizer
 from .pipeline import Pipeline, needs_own_nms
 from .session import Session
 
-_STAGES = ("resize", "network", "nms")
+_STAGES = ("network", "nms")  # of the graph
 _CURRENT = cuda.Current()
 
 
@@ -57,13 +57,13 @@ class GpuPipeline(Pipeline):
 
     def start(self, pictures: Sequence[Any], detach: bool = False) -> None:
         with _CURRENT:
-            if self._take(pictures) and detach:
-                self._run(_STAGES[:1])
+            waits = self._take(pictures) and detach
+            self._resizer.enqueue(self._size)
+            if waits:
                 self._resized.record(self._stream.handle)
-                self._run(_STAGES[1:])
+            self._run(_STAGES)
+            if waits:
                 self._resized.wait()
-            else:
-                self._run(_STAGES)
 
     def finish(self) -> List[List[Detection]]:
         with _CURRENT:
@@ -88,17 +88,19 @@ class GpuPipeline(Pipeline):
 
     def time_stages(self, pictures: Sequence[Any]) -> Dict[str, float]:
         with _CURRENT:
-            events = [cuda.Event(timed=True) for _ in range(len(_STAGES) + 1)]
+            events = [cuda.Event(timed=True) for _ in range(len(_STAGES) + 2)]
             started = time.perf_counter()
             self._take(pictures)
             seconds = {"copy": time.perf_counter() - started}
-            self._run(_STAGES[1:2])  # keeps the GPU busy while the rest is queued, or launching would be timed too
+            self._run(_STAGES[:1])  # keeps the GPU busy while the rest is queued, or launching would be timed too
             events[0].record(self._stream.handle)
-            for stage, event in zip(_STAGES, events[1:]):
+            self._resizer.enqueue(self._size)
+            events[1].record(self._stream.handle)
+            for stage, event in zip(_STAGES, events[2:]):
                 self._run((stage,))
                 event.record(self._stream.handle)
             self._stream.wait()
-            seconds.update(zip(_STAGES, map(cuda.Event.seconds_since, events[1:], events)))
+            seconds.update(zip(("resize",) + _STAGES, map(cuda.Event.seconds_since, events[1:], events)))
         started = time.perf_counter()
         self.finish()
         return dict(seconds, results=time.perf_counter() - started)
@@ -155,8 +157,6 @@ class GpuPipeline(Pipeline):
         return borrowed
 
     def _run(self, stages: Tuple[str, ...]) -> None:
-        if "resize" in stages:
-            self._resizer.send(self._size)
         if self.records and stages not in self._graphs:
             self._record(stages)
         graph = self._graphs.get(stages)
@@ -177,8 +177,6 @@ class GpuPipeline(Pipeline):
             self._session.enqueue()
 
     def _enqueue(self, stages: Tuple[str, ...]) -> None:
-        if "resize" in stages:
-            self._resizer.enqueue(self._size)
         if "network" in stages:
             self._session.enqueue()
         if "nms" in stages:

@@ -49,13 +49,11 @@ class Resizer:
         self._has_bus = not cuda.integrated()
         copying.helpers()  # now, so that no frame waits for the compiler
         self._written = cuda.Event()
-        self._frames = cuda.PinnedMemory(batch * _FRAME.size)
-        self._frame_bytes = np.asarray(self._frames).data
         self.geometry_bytes = _GEOMETRY.size + (spec.width + spec.height) * tap_count * _TAP.itemsize
         self.geometries = cuda.DeviceMemory(batch * self.geometry_bytes)
         stream.upload(self.geometries.address, np.zeros(self.geometries.size, np.uint8))
-        self._job = kernels.ResizeJob(
-            frames=self._frames.address,
+        job = functools.partial(
+            kernels.ResizeJob,
             geometries=self.geometries.address,
             planes=planes,
             geometry_bytes=self.geometry_bytes,
@@ -65,6 +63,7 @@ class Resizer:
             half_lanes=half_lanes,
             fill=tuple(spec.fill),
         )
+        self._jobs = [job(first=first) for first in range(0, batch, kernels.FRAMES_AT_ONCE)]
 
     def take(self, pictures: Sequence[Any], batch: int) -> bool:
         """Sets the next run's pictures. True if the kernel will read any of them in the caller's own memory."""
@@ -80,14 +79,14 @@ class Resizer:
                 self._slots[item].picture = self._slots[item].geometry = self._slots[item].transfer = None
         return borrowed
 
-    def send(self, batch: int) -> None:
-        """Comes before each run. It cannot be recorded with it, since the frames lie elsewhere each time."""
+    def enqueue(self, batch: int) -> None:
+        """It cannot be recorded in a CUDA graph, since the frames lie elsewhere each time."""
         for slot in self._slots[:batch]:
             if slot.transfer:
                 self._stream.copy(*slot.transfer)
-
-    def enqueue(self, batch: int) -> None:
-        self._stream.launch(self._kernel, (self._spec.height, batch, 1), kernels.THREADS, self._job)
+        for job, first in zip(self._jobs, range(0, batch, kernels.FRAMES_AT_ONCE)):
+            blocks = self._spec.height, min(batch - first, kernels.FRAMES_AT_ONCE), 1
+            self._stream.launch(self._kernel, blocks, kernels.THREADS, job)
 
     def _take(self, item: int, slot: _Slot, picture: Any) -> None:
         slot.picture = slot.transfer = None
@@ -111,7 +110,8 @@ class Resizer:
                 address = _plan_transfer(slot, address, *frames.extent((height, width, 3), strides))
         if geometry is not slot.geometry:
             self._stream.upload(self._geometry_address(item), geometry.table)
-        _FRAME.pack_into(self._frame_bytes, item * _FRAME.size, address, *strides)
+        job, place_in_job = divmod(item, kernels.FRAMES_AT_ONCE)
+        _FRAME.pack_into(self._jobs[job], place_in_job * _FRAME.size, address, *strides)
         slot.picture, slot.geometry = borrowed, geometry
 
     def _stage(self, slot: _Slot, frame: np.ndarray) -> Tuple[int, Tuple[int, ...], _Geometry]:

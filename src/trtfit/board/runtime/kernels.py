@@ -1,6 +1,6 @@
 """The runtime's CUDA kernels, and the structures that they take, field for field as in the .cu files."""
 
-from ctypes import Structure, c_float, c_int, c_void_p
+from ctypes import Structure, c_float, c_int, c_longlong, c_void_p
 from pathlib import Path
 from typing import Any, List, Optional, Tuple
 
@@ -11,6 +11,7 @@ from . import kernel_source
 THREADS = 256
 SUPPRESS_THREADS, DECODE_THREADS = 512, 128
 CANDIDATE_BYTES = 32
+FRAMES_AT_ONCE = 16
 SCORES_PER_BLOCK = 4 * THREADS
 OVERLAP_BLOCKS, MASK_GROUPS = 64, 8
 FUNCTIONS = ("none", "sigmoid", "tanh", "exp", "square", "sigmoid_square", "softmax")
@@ -28,10 +29,15 @@ def _fields(kind: Any, names: str) -> List[Tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
+class Frame(Structure):
+    _fields_ = _fields(c_void_p, "pixels") + _fields(c_longlong, "row_stride pixel_stride channel_stride")
+
+
 class ResizeJob(Structure):
     _fields_ = (
-        _fields(c_void_p, "frames geometries planes")
-        + _fields(c_int, "geometry_bytes width height whole_pixels half_lanes")
+        _fields(Frame * FRAMES_AT_ONCE, "frames")
+        + _fields(c_void_p, "geometries planes")
+        + _fields(c_int, "first geometry_bytes width height whole_pixels half_lanes")
         + _fields(c_float * 3, "fill")
     )
 

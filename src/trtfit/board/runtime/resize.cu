@@ -4,6 +4,7 @@
 
 #define RESIZE_THREADS 256
 #define ROW_CACHE_WORDS 1536  // of 16 bytes: two rows of a 4K frame
+#define FRAMES_AT_ONCE 16
 
 struct Frame {
     const unsigned char* pixels;  // in host or GPU memory
@@ -23,9 +24,10 @@ struct Tap {
 };
 
 struct ResizeJob {
-    const Frame* frames;
+    Frame frames[FRAMES_AT_ONCE];  // in host memory, each block would have to fetch its own across the bus
     const char* geometries;
     void* planes;
+    int first;  // the place of the first frame in the batch
     int geometry_bytes;
     int width, height;
     int whole_pixels;
@@ -49,7 +51,7 @@ __device__ float from_half(unsigned short bits) {
 
 // Into the block's row of the block's picture. Lanes beyond the third are filled with zeros.
 __device__ void write_pixel(const ResizeJob& job, int column, const float (&pixel)[3]) {
-    const long long plane = (long long)job.width * job.height, item = blockIdx.y;
+    const long long plane = (long long)job.width * job.height, item = job.first + blockIdx.y;
     const long long at = (long long)blockIdx.x * job.width + column;
     if (!job.half_lanes) {
         for (int channel = 0; channel < 3; channel++) ((float*)job.planes)[(item * 3 + channel) * plane + at] = pixel[channel];
@@ -110,27 +112,24 @@ __device__ void cache_rows(const unsigned char* (&rows)[TAPS], long long lowest,
     __syncthreads();
 }
 
+__device__ const Geometry* stored_geometry(const ResizeJob& job) {
+    return (const Geometry*)(job.geometries + (long long)(job.first + blockIdx.y) * job.geometry_bytes);
+}
+
 // A block writes one row of one picture's three planes.
 template <int TAPS>
 __device__ void resize(const ResizeJob& job) {
     __shared__ uint4 cache[ROW_CACHE_WORDS];
-    const Geometry* stored = (const Geometry*)(job.geometries + (long long)blockIdx.y * job.geometry_bytes);
+    const Geometry* stored = stored_geometry(job);
     const Geometry geometry = *stored;
     const Tap* column_taps = (const Tap*)(stored + 1);
     const int y = (int)blockIdx.x - geometry.top;
     const bool row_inside = y >= 0 && y < geometry.height;
 
-    __shared__ Frame shared_frame;  // it lies in host memory too
-    if (row_inside && threadIdx.x < sizeof(Frame) / 8) {
-        ((long long*)&shared_frame)[threadIdx.x] = ((const long long*)(job.frames + blockIdx.y))[threadIdx.x];
-    }
-    __syncthreads();
-
-    Frame frame = {};
+    const Frame frame = job.frames[blockIdx.y];
     const unsigned char* rows[TAPS] = {};
     float row_weights[TAPS] = {};
     if (row_inside) {
-        frame = shared_frame;
         for (int tap = 0; tap < TAPS; tap++) {
             const Tap row = column_taps[(geometry.width + y) * TAPS + tap];
             rows[tap] = frame.pixels + row.index * frame.row_stride;
@@ -187,7 +186,7 @@ __device__ Triangle triangle_of(int index, float size, int new_size) {
 
 // A block writes one row of one picture's three planes. Its Geometry has no taps.
 extern "C" __global__ void __launch_bounds__(RESIZE_THREADS) antialias(ResizeJob job) {
-    const Geometry geometry = *(const Geometry*)(job.geometries + (long long)blockIdx.y * job.geometry_bytes);
+    const Geometry geometry = *stored_geometry(job);
     const Frame frame = job.frames[blockIdx.y];
     const int y = (int)blockIdx.x - geometry.top;
     for (int column = threadIdx.x; column < job.width; column += RESIZE_THREADS) {

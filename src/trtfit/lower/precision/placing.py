@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ...graph.edit import stays_fp32
+from ...graph.edit import stays_fp32, upstream
 from .int8 import scales_of
 
 _MOVES = ("Concat", "MaxPool", "Resize", "Slice", "Split")
+_LANES = 32  # INT8's tensor cores take channels in groups of so many, and pad the rest
+_STEM_STRIDE = 4
 
 
 class Placed(NamedTuple):
@@ -26,6 +28,31 @@ def addend_scales(network: ir.Model, inputs: Iterable[np.ndarray]) -> dict[str, 
     sums = [node for node in network.graph if node.op_type == "Add" and not stays_fp32(node)]
     names = [value.name or "" for node in sums for value in node.inputs if value and _is_gated(value)]
     return scales_of(network, names, inputs) if names else {}
+
+
+def slow_stem(network: ir.Model) -> set[str]:
+    """The inputs of the first convolutions of a SiLU or Mish network, as far as INT8 would slow them down.
+
+    With a quantiser behind such a first layer, TensorRT 8.5 runs that layer in FP32. And narrow maps at a high
+    resolution are no smaller in INT8. docs/precision.md has the figures.
+    """
+    graph = network.graph
+    convs = [node for node in graph if node.op_type == "Conv"]
+    gated = [node.outputs[0] for node in convs[0].outputs[0].consumers() if _is_gated(node.outputs[0])] if convs else []
+    height = _size(graph.inputs[0], 2)
+    if not gated or not height:
+        return set()
+    slow, late = set(gated), set[ir.Value]()
+    for group in _groups(graph):
+        if any(0 < _size(value, 1) < _LANES for value in group):
+            slow |= group
+    for node in graph:
+        shrunk = node.op_type == "Conv" and _size(node.outputs[0], 2) * _STEM_STRIDE < height
+        if shrunk or late.intersection(node.inputs):
+            late.update(node.outputs)
+    stem = upstream(node.outputs[0] for node in convs if node.inputs[0] in slow - late)
+    names = {node.inputs[0].name or "" for node in convs[1:] if node in stem and node.inputs[0]}
+    return names if 2 * len(stem.intersection(convs)) < len(convs) else set()  # else it is no stem, but the network
 
 
 def place(
@@ -50,6 +77,12 @@ def place(
                     placed.scales.setdefault(name, addends[name])
                     placed.stored.add(name)
     return placed
+
+
+def _size(value: ir.Value, axis: int) -> int:
+    """Of a map [batch, channels, height, width]; 0 for anything else."""
+    size = value.shape[axis] if value.shape is not None and value.shape.rank() == 4 else 0
+    return size if isinstance(size, int) else 0
 
 
 def _is_gated(value: ir.Value) -> bool:
