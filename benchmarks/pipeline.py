@@ -169,7 +169,8 @@ def best_score(export):
 
 def measure(folder, engines, frames):
     manifest, scores = open_bundle(folder / "none").manifest, scores_in(folder / "none", frames)
-    return [compare(folder, engines, frames, manifest, each, scores[0][0]) for each in thresholds_for(scores, manifest)]
+    best = max(scores[0], default=0)
+    return [compare(folder, engines, frames, manifest, each, best) for each in thresholds_for(scores, manifest)]
 
 
 def compare(folder, engines, frames, manifest, threshold, best):

@@ -17,6 +17,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sanitizer: the test reads the `sanitizing` fixture")
 
 
+def pytest_collection_modifyitems(items):
+    """The tests that wait for nothing run while the first engines are built."""
+    if "TRTFIT_GPU_WORK" in os.environ:
+        items.sort(key=lambda item: any(map(item.get_closest_marker, ("engine", "sanitizer"))))
+
+
 @pytest.fixture(scope="session")
 def gpu_work():
     if "TRTFIT_GPU_WORK" not in os.environ:
@@ -24,7 +30,7 @@ def gpu_work():
     return Path(os.environ["TRTFIT_GPU_WORK"])
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def builds(request, gpu_work):
     """By name and precision, the coming result of `trtfit build`. Tests run while later engines are built."""
     wanted = [mark.args for item in request.session.items for mark in item.iter_markers("engine")]

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include <chrono>
 #include <map>
 #include <mutex>
 
@@ -21,7 +22,25 @@ static int attribute(int* value, int which, int device) {
     return 0;
 }
 
+static int (*real_memory)(size_t*, size_t*);
+
+static int memory(size_t* free, size_t* total) {
+    static size_t known[2];
+    static std::chrono::steady_clock::time_point stale;
+    if (std::chrono::steady_clock::now() > stale) {
+        if (const int error = real_memory(known, known + 1)) return error;
+        stale = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+    }
+    if (free) *free = known[0];
+    if (total) *total = known[1];
+    return 0;
+}
+
 void* remembering(const char* name, void* function) {
+    if (!strncmp(name, "cuMemGetInfo", 12) && (!real_memory || real_memory == function)) {
+        real_memory = (decltype(real_memory))function;
+        return (void*)memory;
+    }
     if (strcmp(name, "cuDeviceGetAttribute")) return function;
     real_attribute = (decltype(real_attribute))function;
     return (void*)attribute;

@@ -21,8 +21,9 @@ static GetProcAddress getters[2];
 template <int N>
 static int get_proc_address(const char* name, void** function, int version, unsigned long flags, void* status) {
     const int error = getters[N](name, function, version, flags, status);
-    if (!error && *function) *function = taking_turns(name, stand_in(name, *function));  // trtfit never asks this way
-    return error;
+    if (error || !*function) return error;
+    *function = hastening(name, taking_turns(name, stand_in(name, *function)));  // trtfit never asks this way
+    return 0;
 }
 
 static void* stand_in(const char* name, void* function) {

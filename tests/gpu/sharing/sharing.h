@@ -8,3 +8,4 @@ void cache_kernels();
 void* remembering(const char* name, void* function);
 void* keeping_modules(const char* name, void* function);
 void* taking_turns(const char* name, void* function);
+void* hastening(const char* name, void* function);
