@@ -19,7 +19,7 @@ from trtfit.evaluation.coco import Dataset
 from trtfit.graph import files
 from trtfit.graph.builder import Builder
 from trtfit.graph.evaluate import Session
-from trtfit.lower.precision import calibration_cache, int8
+from trtfit.lower.precision import calibration_cache, int8, placing
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,16 @@ def test_int8_quantises_all_but_the_first_convolution_and_the_head(target, scene
     sample.assert_finds_the_shapes(detections(bundle))
     if target == "rtx":
         build_with_rtx(bundle / "model.onnx")
+
+
+@pytest.mark.slow
+def test_a_stem_that_int8_would_slow_down_is_not_quantised(monkeypatch, scenes, tmp_path):
+    def first_three(network):
+        return set([node.inputs[0].name for node in network.graph if node.op_type == "Conv"][1:3])
+
+    monkeypatch.setattr(placing, "slow_stem", first_three)  # the sample has no SiLU
+    bundle = trtfit.convert(sample.MODEL, tmp_path / "bundle", target="jetpack-5.1", precision="int8", images=scenes)
+    assert [node.inputs[1].is_initializer() for node in convolutions(bundle)[:4]] == [True, True, True, False]
 
 
 @pytest.mark.slow

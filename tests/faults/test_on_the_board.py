@@ -15,7 +15,7 @@ KERNELS = [
     (NO_PLUGIN, "resize.cu", "pixel[channel] += blend * tap.weight", "pixel[channel] += blend * 0.5f"),
     (NO_PLUGIN, "resize.cu", "{job.fill[0], job.fill[1], job.fill[2]}", "{job.fill[2], job.fill[1], job.fill[0]}"),
     (NO_PLUGIN, "resize.cu", "+ channel * frame.channel_stride;", "+ channel;"),
-    (NO_PLUGIN, "resize.cu", "(job.frames + blockIdx.y))", "(job.frames + blockIdx.y % 2))"),
+    (NO_PLUGIN, "resize.cu", "blockIdx.y];\n    const unsigned char*", "blockIdx.y % 2];\n    const unsigned char*"),
     (ANTIALIAS, "resize.cu", "fmaxf(step, 1)", "1"),
     (NO_PLUGIN, "nms.cu", "> job.iou_threshold;", "> job.iou_threshold + 0.01f;"),
     (NO_PLUGIN, "nms.cu", "if (!(score > job.score_threshold))", "if (!(score > job.score_threshold + 0.005f))"),
@@ -50,7 +50,7 @@ AROUND_THE_KERNELS = [
         "self._stream.wait()\n        count, self._count = self._count, 0\n        return [",
         "pass\n        count, self._count = self._count, 0\n        return [",
     ),
-    (RUNTIME + "gpu_pipeline.py", "self._run(_STAGES[1:])", "self._run(_STAGES[2:])"),
+    (RUNTIME + "gpu_pipeline.py", "self._run(_STAGES)", "self._run(_STAGES[waits:])"),
     (RUNTIME + "gpu_pipeline.py", "map(self._results.read, range(count))", "map(self._results.read, [0] * count)"),
 ]
 ON_EVERY_PATH = [
