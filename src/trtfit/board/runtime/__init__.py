@@ -3,7 +3,7 @@
 import pkgutil
 
 BACKENDS = ("tensorrt", "onnxruntime")
-# Where resizing and NMS run around an engine, fastest first: in one CUDA graph, as kernels launched singly, in NumPy.
+# Where resizing and NMS run around an engine, fastest first: with a CUDA graph, as kernels launched singly, in NumPy.
 PATHS = GRAPH, LAUNCHES, CPU = "graph", "launches", "cpu"
 
 
